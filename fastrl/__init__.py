@@ -1,0 +1,43 @@
+"""Reinforcement learning for low-dimensional control, in milliseconds on a CPU."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from fastrl.errors import DivergedError, PlantError
+from fastrl.version import __version__
+
+if TYPE_CHECKING:
+    from fastrl.agents.cacla import CACLA as CACLA
+    from fastrl.agents.history import History as History
+    from fastrl.agents.nm_sarsa import NMSarsa as NMSarsa
+    from fastrl.envs import Plant as Plant
+    from fastrl.envs import make as make
+    from fastrl.evaluation import Scores as Scores
+    from fastrl.evaluation import evaluate as evaluate
+
+# Each name is imported on first use, so that a program waits only for what it needs.
+_MODULES = {
+    "CACLA": "agents.cacla",
+    "History": "agents.history",
+    "NMSarsa": "agents.nm_sarsa",
+    "Plant": "envs",
+    "Scores": "evaluation",
+    "evaluate": "evaluation",
+    "make": "envs",
+}
+
+__all__ = ["DivergedError", "PlantError", "__version__"]
+__all__ += list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "sweep":
+        return importlib.import_module("fastrl.sweep")
+    if name not in _MODULES:
+        raise AttributeError(f"module 'fastrl' has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(f"fastrl.{_MODULES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,128 @@
+"""The greedy policy of any agent, compiled: acting on observations, and playing whole episodes."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastrl.envs import Task
+from fastrl.envs.batch import EPISODE, Batch, advance, ended, record_episode, restart, set_action
+from fastrl.envs.simulator import Simulator
+from fastrl.envs.spaces import from_unit
+from fastrl.kernels.jit import Record, helper, kernel, locked_kernel
+from fastrl.kernels.scaling import Scaler, standardize
+
+ROWS = 24
+"""Observations that a policy takes at once."""
+CHUNK_SECONDS = 0.01
+"""How long a kernel may run before Python looks for Ctrl-C."""
+
+NOT_FINITE_OBSERVATION, NOT_FINITE_ACTION = 1, 2
+
+
+class Policy(NamedTuple):
+    """It shares the agent's weights and has scratch arrays of its own."""
+
+    model: Any  # a named tuple that implements `greedy`
+    scaler: Scaler
+    bounds: np.ndarray
+    inputs: np.ndarray  # (ROWS, padded): scaled observations, with room for the actions after them
+    actions: np.ndarray  # (ROWS, action_size): in [-1, 1], or the index of a discrete choice
+
+
+@helper
+def greedy(model: Any, inputs: np.ndarray, count: int, actions: np.ndarray) -> None:
+    """Write the best action for each of the first `count` rows of `inputs`. Each learner implements it."""
+    raise NotImplementedError
+
+
+@locked_kernel
+def act(policy: Policy, observations: np.ndarray, discrete: bool, actions: np.ndarray) -> int:
+    """Fill in `actions`: in the plant's units, or indices if `discrete`. Returns 0, or what was not finite."""
+    for first in range(0, len(observations), ROWS):
+        count = min(ROWS, len(observations) - first)
+        for row in range(count):
+            for i in range(observations.shape[1]):
+                if not math.isfinite(observations[first + row, i]):
+                    return NOT_FINITE_OBSERVATION
+            standardize(policy.scaler, observations[first + row], policy.inputs[row])
+        greedy(policy.model, policy.inputs, count, policy.actions)
+        for row in range(count):
+            for j in range(actions.shape[1]):
+                action = policy.actions[row, j]
+                if math.isnan(action):
+                    return NOT_FINITE_ACTION
+                actions[first + row, j] = action if discrete else from_unit(policy.bounds, j, action)
+    return 0
+
+
+GAME = np.dtype([(name, np.int64) for name in ("seed", "purpose", "next", "stop", "live")])
+
+
+@kernel
+def _play(batch: Batch, policy: Policy, game: Record, seats: np.ndarray, results: np.ndarray, steps: int) -> None:
+    """Advance episodes game.next .. game.stop - 1 by up to `steps` rounds.
+
+    Episode k has its own random streams and result, so that none is favoured for ending early. `seats`
+    has rows (environment, episode), of which the first game.live are being played.
+    """
+    for _ in range(steps):
+        while game.live < len(seats) and game.next < game.stop:
+            seats[game.live, 1] = game.next
+            restart(batch, seats[game.live, 0], game.seed, game.purpose, game.next)
+            game.live += 1
+            game.next += 1
+        if game.live == 0:
+            return
+        for seat in range(game.live):
+            standardize(policy.scaler, batch.observation[seats[seat, 0]], policy.inputs[seat])
+        greedy(policy.model, policy.inputs, game.live, policy.actions)
+        for seat in range(game.live - 1, -1, -1):
+            row = seats[seat, 0]
+            set_action(batch, policy.bounds, row, policy.actions[seat], 0)
+            advance(batch, row, row + 1)
+            if ended(batch.slots[row]):
+                record_episode(results[seats[seat, 1]], batch.slots[row])
+                last = game.live = game.live - 1
+                seats[seat, 0], seats[seat, 1], seats[last, 0] = seats[last, 0], seats[last, 1], row
+
+
+def chunk_sizes(size: int) -> Iterator[int]:
+    """Sizes for successive pieces of work, each chosen from the last so that it takes about CHUNK_SECONDS."""
+    while True:
+        start = time.perf_counter()
+        yield size
+        speedup = CHUNK_SECONDS / max(time.perf_counter() - start, 1e-9)
+        size = max(1, min(int(size * min(speedup, 8.0)), 1 << 20))
+
+
+class Player:
+    """Plays greedy episodes of a task, on environments of its own."""
+
+    def __init__(self, task: Task, episodes: int) -> None:
+        self.simulator = Simulator(task, min(episodes, ROWS) if task.compiled else 1)
+        self.results = np.zeros(episodes, EPISODE)
+
+    def play(
+        self,
+        policy: Policy,
+        seed: int,
+        purpose: int,
+        episodes: range,
+        between: Callable[[], Any] | None = None,
+    ) -> np.ndarray:
+        """Play `episodes`, calling `between` now and then. Returns the results up to the last of them."""
+        game = np.array([(seed, purpose, episodes.start, episodes.stop, 0)], GAME)[0]
+        seats = np.arange(len(self.simulator.batch.slots)).repeat(2).reshape(-1, 2)
+        for steps in chunk_sizes(512 if self.simulator.task.compiled else 1):
+            self.simulator.run(_play, policy, game, seats, self.results, steps)
+            if game["next"] == episodes.stop and not game["live"]:
+                break
+            if between:
+                between()
+        return self.results[: episodes.stop]
+
+    def close(self) -> None:
+        self.simulator.driver.close()

@@ -1,0 +1,188 @@
+"""Users' plain Python functions: what they depend on, compiled copies of them, and errors in their terms."""
+
+import dis
+import functools
+import hashlib
+import inspect
+import itertools
+import linecache
+import re
+import sys
+import types
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numba
+import numpy as np
+
+from fastrl import checks
+from fastrl.errors import PlantError
+
+_LIBRARIES = {*sys.stdlib_module_names, "numpy", "numba", "scipy", "gymnasium"}
+
+
+def plain_function(role: str, function: Any, arguments: tuple[str, ...]) -> Callable[..., Any]:
+    """`function`, without a Numba decorator if it has one, after a check that it takes `arguments`."""
+    function = getattr(function, "py_func", function)
+    expected = f"{role}({', '.join(arguments)})"
+    if not isinstance(function, types.FunctionType):
+        raise TypeError(f"{role} must be a plain function, {expected}, not {function!r}")
+    signature = inspect.signature(function)
+    try:
+        signature.bind(*arguments)
+    except TypeError:
+        raise TypeError(f"{role} is called as {expected}, but it is {function.__name__}{signature}") from None
+    return function
+
+
+def refuse_rebinding(role: str, function: Callable[..., Any], position: int) -> None:
+    """Refuse `state = ...` in place of `state[:] = ...`: the engine would never see the new values."""
+    name = function.__code__.co_varnames[position]
+    for before, store in itertools.pairwise(dis.get_instructions(function)):
+        names = store.argval if isinstance(store.argval, tuple) else (store.argval,)
+        stored = names[: store.opname.count("STORE_FAST")]
+        if name in stored and not (before.opname == "BINARY_OP" and before.argrepr.endswith("=")):
+            raise PlantError(
+                f"{role} ({function.__name__}) assigns to `{name}`, which leaves the engine's array as it was; "
+                f"write into it with `{name}[:] = ...` or `{name}[0] = ...`"
+            )
+
+
+def _is_users(value: Any) -> bool:
+    """Whether a function, class or module is ours to look into, and not one that Numba knows already."""
+    name = value.__name__ if isinstance(value, types.ModuleType) else value.__module__ or ""
+    library = name.partition(".")[0] in _LIBRARIES and not _shadows_library(name)
+    return not library and not name.startswith("fastrl.kernels")
+
+
+@functools.cache
+def _shadows_library(name: str) -> bool:
+    """Whether `name` is a file of the user's that has the name of a standard module, such as code.py."""
+    file = getattr(sys.modules.get(name), "__file__", None) or sys.base_prefix
+    return name in sys.stdlib_module_names and not file.startswith((sys.base_prefix, sys.prefix))
+
+
+def _codes(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _codes(constant)
+
+
+def _names(function: types.FunctionType) -> list[str]:
+    """Every global and attribute name that the function mentions."""
+    return sorted({name for code in _codes(function.__code__) for name in code.co_names})
+
+
+def fingerprint(value: Any) -> str:
+    """A hash of functions or classes, the user's code that they call and the constants that they read."""
+    digest = hashlib.sha256()
+    seen: dict[Any, Any] = {}
+
+    def visit(item: Any, names: list[str]) -> None:
+        if numba.extending.is_jitted(item):
+            item = item.py_func
+        if isinstance(item, np.ndarray | np.generic) and not item.dtype.hasobject:
+            digest.update(f"{item.dtype}{item.shape}".encode() + item.tobytes())
+        elif isinstance(item, int | float | complex | str | bytes | range | np.dtype | None):
+            digest.update(f"{item!r},".encode())
+        elif (key := (id(item), tuple(names) if isinstance(item, types.ModuleType) else ())) in seen:
+            digest.update(f"@{seen[key][0]}".encode())
+        else:
+            if not isinstance(item, tuple | frozenset):  # equal constants may or may not be one object
+                seen[key] = len(seen), item
+            if isinstance(item, types.FunctionType):
+                names = _names(item)
+            digest.update(f"({type(item).__name__}".encode())
+            for part in _parts(item, names):
+                visit(part, names)
+            digest.update(b")")
+
+    visit(value, [])
+    return digest.hexdigest()[:24]
+
+
+def _parts(item: Any, names: list[str]) -> list[Any]:
+    """What decides the behaviour of `item`. Of a module, only the attributes in `names` can matter."""
+    if isinstance(item, tuple | list):
+        return [*getattr(item, "_fields", ()), *item]
+    if isinstance(item, set | frozenset):
+        return sorted(map(repr, item))
+    if isinstance(item, dict):
+        return list(item.items())
+    if isinstance(item, functools.partial):
+        return [item.func, item.args, item.keywords]
+    if isinstance(item, types.CodeType):
+        return [item.co_code, item.co_consts, item.co_names, item.co_varnames]
+    if isinstance(item, types.FunctionType | types.ModuleType | type) and _is_users(item):
+        if isinstance(item, type):
+            members = {name: member for name, member in vars(item).items() if not name.startswith(("__", "_abc"))}
+            return [item.__bases__, members, vars(item).get("__init__")]
+        scope = vars(item) if isinstance(item, types.ModuleType) else item.__globals__
+        used = [(name, scope[name]) for name in names if name in scope]
+        if isinstance(item, types.ModuleType):
+            return used
+        cells = [cell.cell_contents for cell in item.__closure__ or ()]
+        return [item.__code__, item.__defaults__, item.__kwdefaults__, cells, *used]
+    if isinstance(item, staticmethod | classmethod | types.MethodType):
+        return [item.__func__]
+    if isinstance(item, property):
+        return [item.fget]
+    if _is_users(type(item)):
+        return [type(item), getattr(item, "__dict__", None)]
+    return [str(getattr(item, "__module__", "")), str(getattr(item, "__name__", ""))]
+
+
+def rebuild(function: Callable[..., Any], wrap: Callable[[Any], Any], tag: str = "") -> Any:
+    """`wrap` of a copy of `function`, in which each helper function of the user's is such a copy too.
+
+    The user's own objects are left as they are. `tag` keeps the symbols of two versions apart.
+    """
+    copies: dict[Any, Any] = {}
+
+    def convert(item: Any, names: list[str], within: tuple[Any, ...] = ()) -> Any:
+        if numba.extending.is_jitted(item):
+            item = item.py_func
+        if isinstance(item, types.ModuleType) and _is_users(item) and item not in within:
+            proxy = types.ModuleType(item.__name__)
+            for name in vars(item).keys() & names:
+                setattr(proxy, name, convert(getattr(item, name), names, (*within, item)))
+            return proxy
+        if not isinstance(item, types.FunctionType) or not _is_users(item):
+            return item
+        if item not in copies:
+            names, scope = _names(item), dict(item.__globals__)
+            cells = tuple(types.CellType() for _ in item.__closure__ or ())
+            copy = types.FunctionType(item.__code__, scope, item.__name__, item.__defaults__, cells)
+            copy.__kwdefaults__, copy.__qualname__ = item.__kwdefaults__, item.__name__ + tag
+            copies[item] = wrap(copy)
+            scope.update({name: convert(scope[name], names) for name in names if name in scope})
+            for cell, original in zip(cells, item.__closure__ or ()):
+                cell.cell_contents = convert(original.cell_contents, names)
+        return copies[item]
+
+    return convert(function, [])
+
+
+def source_line(file: str, line: int) -> str:
+    return f'\n  File "{file}", line {line}\n    {linecache.getline(file, line).strip()}'.rstrip()
+
+
+def compile_error(error: Exception, params: list[str]) -> str:
+    """The cause and the line, out of the pages that Numba writes when it cannot compile a function."""
+    text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
+    lines = [line.strip() for line in text.splitlines() if line.strip() and "mode pipeline" not in line]
+    cause = lines[0] if lines else type(error).__name__
+    if found := re.search(r"Field '(\w+)' was not found", text):
+        cause = str(checks.unknown("parameter", found[1], params))
+    elif re.search(r"getitem\(Record", text):
+        cause = "parameters are read as params.name, not by indexing"
+    elif found := re.search(r"Unknown attribute '(\w+)' of type rng", text):
+        cause = f"rng has no {found[1]}(); it has random(), uniform(), normal() and integers()"
+    elif found := re.search(r"Untyped global name '(\w+)'", text):
+        cause = f"`{found[1]}` is not a number, a tuple, an array or a plain function, so it cannot be compiled"
+    elif found := re.search(r">>> (.+)", text):
+        cause = f"Numba cannot compile the call {found[1]}"
+    places = re.findall(r'File "(.+)", line (\d+)', text)
+    ours = [(file, int(line)) for file, line in places if not re.search(r"numba|fastrl[/\\](envs|kernels)", file)]
+    return cause + (source_line(*ours[0]) if ours else "")

@@ -1,0 +1,1 @@
+"""Compiled building blocks over flat arrays. Nothing here knows of a plant or an agent."""

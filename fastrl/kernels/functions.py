@@ -1,0 +1,24 @@
+"""tanh and exp on vectors. The C library's are scalar, and would take most of a network's time."""
+
+from fastrl.kernels.jit import helper
+from fastrl.kernels.simd import Vector, fma, power_of_two
+
+
+@helper
+def tanh(x: Vector) -> Vector:
+    """A minimax rational function on [-8, 8], within 4e-7 of tanh everywhere. NaN comes through."""
+    x = max(min(x, 8.0), -8.0)
+    s = x * x
+    above = fma(fma(fma(fma(s, 1.52924486e-08, 2.19391155e-05), s, 0.0035743128), s, 0.134467949), s, 1.0)
+    below = fma(fma(fma(fma(s, 8.54768939e-07, 0.000341571774), s, 0.0261748018), s, 0.467801242), s, 1.0)
+    return x * above / below
+
+
+@helper
+def exp(x: Vector) -> Vector:
+    """2^n e^r with |r| <= ln(2) / 2, to a relative 2e-7. x is clipped to [-87, 88]."""
+    x = max(min(x, 88.0), -87.0)
+    n = fma(x, 1.44269504, 12582912.0) - 12582912.0  # adding 1.5 * 2^23 rounds to a whole number
+    r = fma(n, 2.12194440e-4, fma(n, -0.693359375, x))  # ln(2) in two parts; the first product is exact
+    tail = fma(fma(fma(fma(r, 0.00137514085, 0.00836892182), r, 0.0416695337), r, 0.166665184), r, 0.499999886)
+    return fma(fma(tail, r, 1.0), r, 1.0) * power_of_two(n)

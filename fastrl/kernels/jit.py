@@ -1,0 +1,109 @@
+"""How functions are compiled: `kernel` for those that Python calls, `helper` for those that kernels call.
+
+Both compile without Numba's runtime, so that an allocation is a compile error and arrays carry no
+reference counts. Neither uses fastmath, which would blind the checks for NaN.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import compiler, types
+from numba.core.codegen import JITCodeLibrary
+from numba.core.registry import cpu_target
+from numba.extending import lower_builtin, type_callable
+
+from fastrl.kernels.cache import KernelCache
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+Record = Any
+"""One element of a structured array: named, mutable scalars that a kernel takes as a single pointer."""
+
+_implementations: dict[tuple[Any, Any], Callable[..., Any]] = {}
+
+
+def kernel(function: Function, *, nogil: bool = True) -> Function:
+    """Compile `function` on its first call, or load it from the disk cache."""
+    dispatcher = numba.njit(function, nogil=nogil, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)
+    dispatcher._cache = KernelCache(function)
+    return cast(Function, dispatcher)
+
+
+def locked_kernel(function: Function) -> Function:
+    """A kernel that holds the GIL, so that threads may share its scratch arrays."""
+    return kernel(function, nogil=False)
+
+
+def helper(function: Function, *, inline: bool = True) -> Function:
+    """Let kernels call `function`, with positional arguments. It cannot return an array."""
+    compiled: dict[tuple[Any, ...], Any] = {}
+
+    def build(arguments: tuple[Any, ...]) -> Any:
+        if arguments not in compiled:
+            kind = getattr(arguments[0], "instance_class", None) if arguments else None
+            body = _implementations.get((function, kind), function)
+            compiled[arguments] = _compile_for_linking(body, arguments, inline)
+        return compiled[arguments]
+
+    @type_callable(function)
+    def infer(context: Any) -> Callable[..., Any]:
+        def typer(*arguments: Any) -> Any:
+            return build(tuple(map(types.unliteral, arguments))).signature
+
+        # Without a signature Numba passes the arguments one by one, not folded into a tuple.
+        typer.pysig = numba.core.utils.pysignature(function)  # type: ignore[attr-defined]
+        return typer
+
+    @lower_builtin(function, types.VarArg(types.Any))
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        result = build(tuple(signature.args))
+        context.add_linking_libs([result.library])
+        return context.call_internal(builder, result.fndesc, signature, values)
+
+    return function
+
+
+def large_helper(function: Function) -> Function:
+    """A helper that is called, not inlined: for a long one with several callers, to compile sooner."""
+    return helper(function, inline=False)
+
+
+def implements(generic: Callable[..., Any], kind: type) -> Callable[[Function], Function]:
+    """Run this function in place of the helper `generic` when its first argument is the named tuple `kind`.
+
+    The choice is made at compile time, so that one loop serves every kind of policy at no cost.
+    """
+
+    def register(function: Function) -> Function:
+        _implementations[generic, kind] = function
+        return function
+
+    return register
+
+
+class _LinkOnlyLibrary(JITCodeLibrary):
+    """LLVM IR that is optimised only as part of the kernel that links it.
+
+    Numba would otherwise optimise and assemble each helper on its own, and again within each caller.
+    """
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+def _compile_for_linking(function: Callable[..., Any], arguments: tuple[Any, ...], inline: bool) -> Any:
+    flags = compiler.Flags()
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+    flags.nrt = False
+    flags.error_model = "numpy"
+    flags.forceinline = inline
+    typing, target = cpu_target.typing_context, cpu_target.target_context
+    library = _LinkOnlyLibrary(target.codegen(), function.__qualname__)
+    return compiler.compile_extra(typing, target, function, arguments, None, flags, {}, library)
