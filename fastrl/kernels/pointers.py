@@ -1,4 +1,4 @@
-"""Raw addresses in kernels: what lets one compiled learner call any plant."""
+"""Raw addresses in kernels: what lets one compiled learner call any plant, and view flat arrays as matrices."""
 
 from typing import Any
 
@@ -36,10 +36,37 @@ def row_at(typing: Any, start: Any, dtype: Any, row: Any, size: Any) -> Any:
     kind = types.Array(dtype.dtype, 1, "C")
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        array = context.make_array(kind)(context, builder)
-        item = context.get_constant(types.intp, context.get_abi_sizeof(context.get_data_type(kind.dtype)))
-        data = builder.gep(builder.inttoptr(values[0], array.data.type), [builder.mul(values[2], values[3])])
-        populate_array(array, data=data, shape=[values[3]], strides=[item], itemsize=item, meminfo=None)
-        return array._getvalue()
+        first = builder.inttoptr(values[0], context.get_data_type(kind.dtype).as_pointer())
+        return _view(context, builder, kind, builder.gep(first, [builder.mul(values[2], values[3])]), values[3:])
 
     return kind(types.intp, dtype, types.intp, types.intp), lower
+
+
+@intrinsic
+def item(typing: Any, array: Any, index: Any) -> Any:
+    """`array.flat[index]` of a C-ordered array, with no wrap-around to slow an inner loop."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(builder.gep(context.make_array(array)(context, builder, values[0]).data, [values[1]]))
+
+    return array.dtype(array, types.intp), lower
+
+
+@intrinsic
+def matrix(typing: Any, array: Any, start: Any, rows: Any, columns: Any) -> Any:
+    """A view of a C-ordered array as a matrix, from `array.flat[start]` on."""
+    kind = types.Array(array.dtype, 2, "C")
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = builder.gep(context.make_array(array)(context, builder, values[0]).data, [values[1]])
+        return _view(context, builder, kind, data, values[2:])
+
+    return kind(array, types.intp, types.intp, types.intp), lower
+
+
+def _view(context: Any, builder: Any, kind: Any, data: Any, shape: Any) -> Any:
+    array = context.make_array(kind)(context, builder)
+    size = context.get_constant(types.intp, context.get_abi_sizeof(context.get_data_type(kind.dtype)))
+    strides = [*(builder.mul(length, size) for length in shape[1:]), size]
+    populate_array(array, data=data, shape=list(shape), strides=strides, itemsize=size, meminfo=None)
+    return array._getvalue()

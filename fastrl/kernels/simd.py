@@ -12,10 +12,13 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 8
 """Lanes of the everyday vector. It is the same on every CPU, so that sums round alike."""
+REGISTER = 16 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 8
+"""Lanes of the widest register that the CPU has, or that two NEON or SSE registers make up."""
 PAD = 16
 """Rows that are read as vectors are padded to a multiple of this: one cache line."""
 
@@ -141,10 +144,13 @@ def _indexes(array: Any, index: Any) -> bool:
 
 @intrinsic(prefer_literal=True)
 def load(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
-    """`lanes` numbers of a C-ordered float32 array, from `array[index]` on. `lanes` is a constant."""
-    if not (isinstance(lanes, types.IntegerLiteral) and _indexes(array, index)):
+    """`lanes` numbers of a C-ordered float32 array, from `array[index]` on.
+
+    `lanes` is a constant, or a vector whose width to take.
+    """
+    if not (isinstance(lanes, types.IntegerLiteral | _Floats) and _indexes(array, index)):
         return None
-    kind = _Floats(lanes.literal_value)
+    kind = lanes if isinstance(lanes, _Floats) else _Floats(lanes.literal_value)
     return kind(array, index, lanes), lambda c, b, s, v: b.load(_address(c, b, s, v, kind.llvm), align=4)
 
 
@@ -204,17 +210,34 @@ def lane(typing: Any, vector: Any, index: Any) -> Any:
     return types.float32(vector, types.intp), lambda c, builder, s, values: builder.extract_element(*values)
 
 
-def _fold(builder: Any, value: Any, combine: Callable[[Any, Any], Any]) -> Any:
-    while (half := value.type.count // 2) > 0:
+def _fold(builder: Any, value: Any, combine: Callable[[Any, Any], Any], lanes: int = 1) -> Any:
+    while (half := value.type.count // 2) >= lanes:
         picks = [ir.Constant(ir.VectorType(_INT, half), list(range(i, i + half))) for i in (0, half)]
         value = combine(*(builder.shuffle_vector(value, value, pick) for pick in picks))
-    return builder.extract_element(value, _INT(0))
+    return value if lanes > 1 else builder.extract_element(value, _INT(0))
 
 
 @intrinsic
 def total(typing: Any, vector: Any) -> Any:
     """The sum of the lanes, by halves."""
     return types.float32(vector), _lanewise(lambda b, value: _fold(b, value, b.fadd))
+
+
+@intrinsic
+def totals(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """The sums of four vectors, as a vector of four: quicker than four calls of `total`."""
+
+    def emit(builder: Any, *vectors: Any) -> Any:
+        def pair(x: Any, y: Any, width: int, *patterns: tuple[int, ...]) -> Any:
+            # Picks 0-3 are from x and 4-7 from y, within each group of four lanes: one instruction.
+            picks = [[g + p % 4 + p // 4 * width for g in range(0, width, 4) for p in ps] for ps in patterns]
+            masks = [ir.Constant(ir.VectorType(_INT, width), pick) for pick in picks]
+            return builder.fadd(*(builder.shuffle_vector(x, y, mask) for mask in masks))
+
+        halves = [pair(*vectors[i : i + 2], a.lanes, (0, 4, 1, 5), (2, 6, 3, 7)) for i in (0, 2)]
+        return _fold(builder, pair(halves[0], halves[1], a.lanes, (0, 1, 4, 5), (2, 3, 6, 7)), builder.fadd, 4)
+
+    return _Floats(4)(a, b, c, d), _lanewise(emit)
 
 
 @intrinsic
