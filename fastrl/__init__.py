@@ -9,7 +9,10 @@ from fastrl.version import __version__
 if TYPE_CHECKING:
     from fastrl.agents.cacla import CACLA as CACLA
     from fastrl.agents.history import History as History
+    from fastrl.agents.lfa_npg import LFANPG as LFANPG
     from fastrl.agents.nm_sarsa import NMSarsa as NMSarsa
+    from fastrl.agents.ppo import PPO as PPO
+    from fastrl.agents.trpo import TRPO as TRPO
     from fastrl.envs import Plant as Plant
     from fastrl.envs import make as make
     from fastrl.evaluation import Scores as Scores
@@ -20,6 +23,9 @@ _MODULES = {
     "CACLA": "agents.cacla",
     "History": "agents.history",
     "NMSarsa": "agents.nm_sarsa",
+    "LFANPG": "agents.lfa_npg",
+    "PPO": "agents.ppo",
+    "TRPO": "agents.trpo",
     "Plant": "envs",
     "Scores": "evaluation",
     "evaluate": "evaluation",

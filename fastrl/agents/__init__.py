@@ -10,6 +10,9 @@ __all__ = ["ALGORITHMS", "Agent", "algorithm"]
 ALGORITHMS = {
     "nm-sarsa": "NMSarsa",
     "cacla": "CACLA",
+    "lfa-npg": "LFANPG",
+    "ppo": "PPO",
+    "trpo": "TRPO",
 }
 """Each algorithm's name in a sweep, which is also its module's, and its class."""
 

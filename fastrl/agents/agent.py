@@ -48,6 +48,9 @@ class Agent(abc.ABC):
     config_type: ClassVar[type[Config]]
     takes_discrete_actions: ClassVar[bool] = False
 
+    _diagnostics: tuple[str, ...] = ()
+    """What `History.diagnostics` holds beside "steps"; by default, every field that the learner reports."""
+
     _check_interval = 1000
     """Steps between the first checks of a reward threshold; a multiple of the number of environments."""
     _first_chunk = 2000
@@ -64,9 +67,8 @@ class Agent(abc.ABC):
         self._busy = threading.Lock()
         self._simulator = Simulator(self.env, getattr(self.config, "n_envs", 1), training=True)
         self._stream = new_stream(self.seed)
-        self._scaler = new_scaler(
-            self.spaces.observation_size, self.config.normalize_observations, self.config.observation_scale
-        )
+        inputs = self.config.input_size(self.spaces)
+        self._scaler = new_scaler(inputs, self.config.normalize_observations, self.config.observation_scale)
         self._build()
 
     @classmethod
@@ -80,12 +82,16 @@ class Agent(abc.ABC):
                 if name in task.params or name in task.noise:
                     raise ValueError(f"{name} is a setting of the task, not of {cls.name}: give it to fastrl.make")
                 raise checks.unknown(f"{cls.name} hyperparameter", name, names)
-        settings = dict(preset(cls.name, task))
+        settings = dict(cls._preset(task, hyperparameters))
         if "normalize_observations" in hyperparameters:  # a preset's fixed scales would hide the keyword
             settings.pop("observation_scale", None)
         config = cls.config_type(**settings | hyperparameters)
         config.check_task(task)
         return config
+
+    @classmethod
+    def _preset(cls, task: Task, hyperparameters: dict[str, Any]) -> dict[str, Any]:
+        return preset(cls.name, task)
 
     @property
     def steps(self) -> int:
@@ -169,7 +175,7 @@ class Agent(abc.ABC):
 
     def _policy(self) -> Policy:
         spaces = self.spaces
-        inputs = aligned_zeros(ROWS, padded(spaces.observation_size + spaces.action_size))
+        inputs = aligned_zeros(ROWS, padded(len(self._scaler.mean) + spaces.action_size))
         actions = np.zeros((ROWS, spaces.action_size), np.float32)
         return Policy(self._model(), self._scaler, spaces.bounds, inputs, actions)
 
@@ -206,6 +212,9 @@ class Agent(abc.ABC):
     @abc.abstractmethod
     def _arrays(self) -> dict[str, np.ndarray]:
         """Writable views of all that the learner needs to go on bit for bit, without scratch or padding."""
+
+    def _check_restored(self) -> None:  # noqa: B027
+        """Raise ValueError if arrays from a file hold a counter that would lead a kernel out of bounds."""
 
     def _unfinished(self) -> bool:
         """Whether `_train` returned partway through a long update, and must be called again."""

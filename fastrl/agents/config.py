@@ -11,7 +11,8 @@ import numpy as np
 
 from fastrl import checks
 from fastrl.envs import Task
-from fastrl.kernels.jit import Record
+from fastrl.envs.spaces import Spaces
+from fastrl.kernels.jit import Record, helper
 
 MAX_UNITS, MAX_LAYERS = 4096, 32
 
@@ -61,9 +62,13 @@ class Config:
             if value is not field.default and not (value is None and rule["optional"]):
                 object.__setattr__(self, field.name, rule["check"](field.name, value, *rule["limits"]))
 
+    def input_size(self, spaces: Spaces) -> int:
+        """How many numbers the learner takes in, and scales, at each step."""
+        return spaces.observation_size
+
     def check_task(self, task: Task) -> None:
         """Refuse settings that do not fit the task."""
-        size, scale = task.spaces.observation_size, self.observation_scale
+        size, scale = self.input_size(task.spaces), self.observation_scale
         if scale is not None and len(scale) != size:
             raise ValueError(f"observation_scale has {len(scale)} numbers, but {task.name} observes {size}")
 
@@ -72,6 +77,21 @@ class Config:
         dtype, options = _layout(cast(Any, type(self)))
         values = ((getattr(self, name), choices) for name, choices in options.items())
         return np.array([tuple(choices.index(value) if choices else value or 0 for value, choices in values)], dtype)[0]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ScheduledConfig(Config):
+    schedule_steps: int | None = setting(None, checks.integer, 1)
+    """The step size falls linearly over so many steps; None keeps it constant."""
+    schedule_floor: float = setting(0.05, checks.real, 0.0, 1.0)
+    """The share of it that is left from then on."""
+
+
+@helper
+def scheduled(config: Record, steps: int) -> float:
+    """The share of the step size that is in force after `steps`."""
+    gone = min(steps / config.schedule_steps, 1.0) if config.schedule_steps else 0.0
+    return float(1.0 - gone * (1.0 - config.schedule_floor))
 
 
 @functools.cache

@@ -58,6 +58,12 @@ def act(policy: Policy, observations: np.ndarray, discrete: bool, actions: np.nd
     return 0
 
 
+@locked_kernel
+def standardized(scaler: Scaler, observations: np.ndarray, inputs: np.ndarray) -> None:
+    for row in range(len(observations)):
+        standardize(scaler, observations[row], inputs[row])
+
+
 GAME = np.dtype([(name, np.int64) for name in ("seed", "purpose", "next", "stop", "live")])
 
 

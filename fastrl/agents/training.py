@@ -107,7 +107,10 @@ class Training:
 
     def _history(self, outcome: bool | Callable[[], bool]) -> History:
         rows: Any = _join(self.diagnostics) if self.diagnostics else np.zeros(0)
-        diagnostics = {name: rows[name].copy() for name in rows.dtype.names or ()}
+        names = rows.dtype.names or ()
+        if names and self.agent._diagnostics:
+            names = ("steps", *self.agent._diagnostics)
+        diagnostics = {name: rows[name].copy() for name in names}
         return History(_join(self.episodes), np.concatenate(self.seconds), diagnostics, outcome)
 
 

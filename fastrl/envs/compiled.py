@@ -2,9 +2,8 @@
 
 import math
 import traceback
-import warnings
 from collections.abc import Callable
-from types import FunctionType, ModuleType, SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any, NoReturn
 
 import numba
@@ -139,14 +138,6 @@ def _action_type(plant: Any) -> Any:
 
 
 def _compile(plant: Any, key: str) -> Any:
-    # Built-in plants are known to keep their contract, stay in bounds and allocate nothing.
-    jit = numba.njit(
-        boundscheck=not plant.builtin,
-        _nrt=not plant.builtin,
-        error_model="numpy",
-        no_cpython_wrapper=True,
-        no_cfunc_wrapper=True,
-    )
     tag = "_" + usercode.fingerprint(key)[:12]
     array, params = types.float64[::1], numba.from_dtype(plant.packed_params.dtype)
     action = numba.from_dtype(_action_type(plant))[::1]
@@ -158,36 +149,19 @@ def _compile(plant: Any, key: str) -> Any:
     functions: Any = ModuleType("plant")
     for role, signature in signatures.items():
         function = getattr(plant, role) or _observe_state
-        setattr(functions, role, usercode.rebuild(function, helper if plant.builtin else jit, tag))
-        if not plant.builtin:
+        setattr(functions, role, usercode.rebuild(function, helper if plant.builtin else usercode.jit, tag))
+        if not plant.builtin:  # those are known to keep their contract, stay in bounds and allocate nothing
             usercode.refuse_rebinding(role, function, 1 if role == "observe" else 0)
             _check(plant, role, _label(role, function), getattr(functions, role), signature)
     functions.state_size, functions.observation_size = plant.state_size, plant.spaces.observation_size
     functions.action_size, functions.discrete = plant.spaces.action_size, plant.spaces.choices > 0
-    scope = {
-        **globals(),
-        "PLANT": functions,
-        "ACTION": _action_type(plant),
-        "PARAMS": plant.packed_params.dtype,
-    }
-    entry = FunctionType(_entry.__code__, scope)
-    entry.__qualname__ = "entry" + tag
-    dispatcher, signature = jit(entry), (numba.from_dtype(FRAME),)
-    dispatcher.compile(signature)
-    return dispatcher.overloads[signature]
+    scope = {"PLANT": functions, "ACTION": _action_type(plant), "PARAMS": plant.packed_params.dtype}
+    return usercode.compile_entry(_entry, scope, FRAME, tag, trusted=plant.builtin)
 
 
 def _check(plant: Any, role: str, label: str, dispatcher: Any, signature: tuple[Any, ...]) -> None:
     """Compile one of the plant's functions, and hold it to its contract."""
-    _, signature = dispatcher.fold_argument_types(signature, {})
-    try:
-        with warnings.catch_warnings(action="ignore", category=numba.NumbaPerformanceWarning):
-            dispatcher.compile(tuple(signature))
-    except Exception as error:  # Numba raises many kinds
-        cause = usercode.compile_error(error, list(plant.params))
-        raise PlantError(f"{plant.name}: {label} does not compile: {cause}") from None
-    result = dispatcher.overloads[tuple(signature)]
-    returned = result.signature.return_type
+    returned = usercode.compile_checked(dispatcher, signature, f"{plant.name}: {label}", list(plant.params))
     if role == "step":
         pair = isinstance(returned, types.BaseTuple) and len(returned) == 2
         real, flag = types.Float | types.Integer, types.Boolean | types.Integer
@@ -202,8 +176,3 @@ def _check(plant: Any, role: str, label: str, dispatcher: Any, signature: tuple[
             )
     elif returned != types.none:
         raise PlantError(f"{plant.name}: {label} must fill in its array and return nothing, not {returned}")
-    if "_random_state" in result.library.get_llvm_str():
-        raise PlantError(
-            f"{plant.name}: {label} draws from np.random or random, which a run's seed does not reach; "
-            "draw from its rng argument instead"
-        )

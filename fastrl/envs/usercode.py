@@ -9,6 +9,7 @@ import linecache
 import re
 import sys
 import types
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -164,11 +165,48 @@ def rebuild(function: Callable[..., Any], wrap: Callable[[Any], Any], tag: str =
     return convert(function, [])
 
 
+def jit(function: Callable[..., Any], trusted: bool = False) -> Any:
+    """For code that kernels call. Unless `trusted`, it may allocate and its indexing is checked."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
+    return numba.njit(function, boundscheck=not trusted, _nrt=not trusted, **options)
+
+
+def compile_checked(dispatcher: Any, arguments: tuple[Any, ...], label: str, params: list[str]) -> Any:
+    """Compile a user's function, and return the Numba type of its result."""
+    signature = tuple(dispatcher.fold_argument_types(arguments, {})[1])
+    try:
+        with warnings.catch_warnings(action="ignore", category=numba.NumbaPerformanceWarning):
+            dispatcher.compile(signature)
+    except Exception as error:  # Numba raises many kinds
+        raise PlantError(f"{label} does not compile: {_compile_error(error, params)}") from None
+    result = dispatcher.overloads[signature]
+    if "_random_state" in result.library.get_llvm_str():
+        raise PlantError(
+            f"{label} draws from np.random or random, which a run's seed does not reach; "
+            "a plant draws from its rng argument"
+        )
+    return result.signature.return_type
+
+
+def compile_entry(template: Any, scope: dict[str, Any], record: np.dtype[Any], tag: str, trusted: bool = False) -> Any:
+    """Compile a copy of `template`, a function of one record, that has `scope` among its globals."""
+    entry = types.FunctionType(template.__code__, template.__globals__ | scope)
+    entry.__qualname__ = template.__name__ + tag
+    dispatcher, signature = jit(entry, trusted), (numba.from_dtype(record),)
+    dispatcher.compile(signature)
+    return dispatcher.overloads[signature]
+
+
+def entry_address(result: Any) -> int:
+    """What `pointers.call` takes."""
+    return int(result.library.get_pointer_to_function(result.fndesc.mangled_name))
+
+
 def source_line(file: str, line: int) -> str:
     return f'\n  File "{file}", line {line}\n    {linecache.getline(file, line).strip()}'.rstrip()
 
 
-def compile_error(error: Exception, params: list[str]) -> str:
+def _compile_error(error: Exception, params: list[str]) -> str:
     """The cause and the line, out of the pages that Numba writes when it cannot compile a function."""
     text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
     lines = [line.strip() for line in text.splitlines() if line.strip() and "mode pipeline" not in line]

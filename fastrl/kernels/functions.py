@@ -1,7 +1,7 @@
-"""tanh and exp on vectors. The C library's are scalar, and would take most of a network's time."""
+"""tanh, exp, log and sin on vectors. The C library's are scalar, and would take most of a network's time."""
 
 from fastrl.kernels.jit import helper
-from fastrl.kernels.simd import Vector, fma, power_of_two
+from fastrl.kernels.simd import Vector, exponent, fma, power_of_two, where
 
 
 @helper
@@ -15,10 +15,35 @@ def tanh(x: Vector) -> Vector:
 
 
 @helper
+def _round(x: Vector) -> Vector:
+    """To the nearest whole number, for |x| < 2^22: adding 1.5 * 2^23 leaves no bits for a fraction."""
+    return (x + 12582912.0) - 12582912.0
+
+
+@helper
 def exp(x: Vector) -> Vector:
     """2^n e^r with |r| <= ln(2) / 2, to a relative 2e-7. x is clipped to [-87, 88]."""
     x = max(min(x, 88.0), -87.0)
-    n = fma(x, 1.44269504, 12582912.0) - 12582912.0  # adding 1.5 * 2^23 rounds to a whole number
+    n = _round(x * 1.44269504)
     r = fma(n, 2.12194440e-4, fma(n, -0.693359375, x))  # ln(2) in two parts; the first product is exact
     tail = fma(fma(fma(fma(r, 0.00137514085, 0.00836892182), r, 0.0416695337), r, 0.166665184), r, 0.499999886)
     return fma(fma(tail, r, 1.0), r, 1.0) * power_of_two(n)
+
+
+@helper
+def log(x: Vector) -> Vector:
+    """n ln(2) + 2 atanh((m - 1) / (m + 1)), where x = 2^n m with m near 1. For x from 1e-37 to 1e37."""
+    n = exponent(x * 1.41421356)
+    m = x * power_of_two(-n)
+    t = (m - 1.0) / (m + 1.0)
+    s = t * t
+    return fma(n, 0.693147181, t * fma(fma(fma(fma(s, 2 / 9, 2 / 7), s, 2 / 5), s, 2 / 3), s, 2.0))
+
+
+@helper
+def sin_turns(x: Vector) -> Vector:
+    """sin(2 pi x), within 3e-7."""
+    x = x - _round(x)
+    x = where(abs(x) > 0.25, where(x > 0.0, 0.5, -0.5) - x, x)
+    s = x * x
+    return x * fma(fma(fma(fma(s, 39.5355916, -76.5496291), s, 81.6009971), s, -41.3416549), s, 6.28318516)

@@ -122,6 +122,13 @@ def fill(array: np.ndarray, value: float) -> None:
 
 
 @large_helper
+def add_multiple(x: np.ndarray, factor: float, y: np.ndarray, out: np.ndarray) -> None:
+    """out = x + factor y, for padded float32 vectors; `out` may be either of them."""
+    for i in range(0, len(out), LANES):
+        store(out, i, fma(factor, load(y, i, LANES), load(x, i, LANES)))
+
+
+@large_helper
 def dot(x: np.ndarray, y: np.ndarray, size: int) -> float:
     """Of the first `size` entries of two float32 vectors."""
     sums, whole = splat(0.0, PAD), size // PAD * PAD

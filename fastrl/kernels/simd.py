@@ -260,3 +260,15 @@ def power_of_two(typing: Any, whole: Any) -> Any:
         return b.bitcast(b.shl(biased, ir.Constant(kind, [23] * whole.lanes)), whole.llvm)
 
     return whole(whole), _lanewise(emit)
+
+
+@intrinsic
+def exponent(typing: Any, x: Any) -> Any:
+    """floor(log2(x)), for lanes that hold positive normal numbers."""
+
+    def emit(b: Any, value: Any) -> Any:
+        kind = ir.VectorType(_INT, x.lanes)
+        biased = b.lshr(b.bitcast(value, kind), ir.Constant(kind, [23] * x.lanes))
+        return b.sitofp(b.sub(biased, ir.Constant(kind, [127] * x.lanes)), x.llvm)
+
+    return x(x), _lanewise(emit)
