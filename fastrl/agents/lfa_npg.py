@@ -16,7 +16,7 @@ from fastrl.agents.config import positive, preset, setting
 from fastrl.agents.encoders import EncodingScaler, copy_encoder, encoded_size, new_encoder
 from fastrl.agents.linear_actor import Actor, draw_waves, expand, feature_counts, monomials, new_basis
 from fastrl.agents.natural_actor_critic import Critic, Gradient
-from fastrl.agents.on_policy import OnPolicyAgent, OnPolicyConfig
+from fastrl.agents.on_policy import MAX_ENVS, MAX_LOG_STD, MIN_LOG_STD, OnPolicyAgent, OnPolicyConfig
 from fastrl.agents.policy import Policy
 from fastrl.envs import Task, usercode
 from fastrl.envs.spaces import Spaces
@@ -45,6 +45,11 @@ def _weights(name: str, value: Any) -> tuple[float, ...]:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class LFANPGConfig(OnPolicyConfig):
+    gamma: float = setting(0.98, checks.real, 0.0, 1.0)
+    gae_lambda: float = setting(0.9, checks.real, 0.0, 1.0)
+    n_envs: int = setting(16, checks.integer, 1, MAX_ENVS)
+    n_steps: int = setting(64, checks.integer, 1)
+    log_std_init: float = setting(0.0, checks.real, MIN_LOG_STD, MAX_LOG_STD)
     method: str = setting("least-squares", checks.choice, ("least-squares", "printed"))
     features: str | Callable[[np.ndarray], Any] = setting("fourier", _features)
     """"raw": the observation. "paper": the paper's, for CartPole and Acrobot. "polynomial": products up to
@@ -52,14 +57,16 @@ class LFANPGConfig(OnPolicyConfig):
     prove useful. Or a function from the flat observation to an array of features."""
     degree: int = setting(2, checks.integer, 1, 20)
     n_features: int = setting(32, checks.integer, 1)
-    bandwidth: float = setting(1.0, positive)
+    bandwidth: float = setting(1.5, positive)
     """The waves change by about a radian over this many standard deviations of the input."""
     initial_weights: tuple[float, ...] | None = setting(None, _weights)
     """theta at the start, action by action, without the constant's weight; by default 0."""
     target_kl: float = setting(0.02, positive)
     """The size of each natural-gradient step."""
-    damping: float = setting(0.01, checks.real, 1e-5)
-    """The share of its diagonal that is added to the Fisher matrix."""
+    damping: float = setting(0.1, positive)
+    """What is added to the Fisher matrix's diagonal, so that directions with little data move little."""
+    critic_inertia: float = setting(0.2, checks.real, 0.0)
+    """How strongly each fit of the critic holds to the last; 0 is plain LSTD."""
     critic_samples: int = setting(150, checks.integer, 1)
     """The printed method's N. The next three are its eta, alpha and W."""
     learning_rate: float = setting(0.1, positive)

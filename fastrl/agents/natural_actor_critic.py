@@ -10,7 +10,7 @@ from fastrl.agents.linear_actor import Actor, distribute, expand
 from fastrl.agents.on_policy import FAILED, FINISHED, Loop, floor_log_std, update
 from fastrl.agents.rollout import ADVANTAGE, Rollout, present, weigh
 from fastrl.kernels import distributions
-from fastrl.kernels.advantage import TERMINAL, estimate_advantages
+from fastrl.kernels.advantage import TERMINAL, estimate_advantages, moments
 from fastrl.kernels.jit import Record, helper, implements
 from fastrl.kernels.linalg import add_outer, cholesky, cholesky_solve, dot, fill, multiply, solve
 from fastrl.kernels.mlp import gather, whole
@@ -19,6 +19,9 @@ from fastrl.kernels.simd import LANES, f32, fma, load, splat, store, total
 
 RIDGE = 1e-3
 """Of the critic's least squares, as a share of the diagonal."""
+RELATIVE_DAMPING = 0.01
+FADING = 0.97
+"""Per update, of the advantages' greatest deviation so far."""
 
 
 class Critic(NamedTuple):
@@ -52,6 +55,8 @@ def fit_critic(critic: Critic, features: np.ndarray, rollout: Rollout, config: R
     """LSTD(lambda): find the V = w . phi whose advantages G - D'w are uncorrelated with every feature.
 
     G_t = r_t + gamma lambda G_(t+1), and D_t = phi_t - gamma phi(s') + gamma lambda D_(t+1).
+    Inertia k adds k V_old(s_t) to G_t and k phi_t to D_t. Without it, the fixed point for a policy
+    under which the plant runs away can have the wrong sign.
     """
     size, count, width = len(rollout.rewards), len(features), features.shape[1]
     differences, system, weights = critic.differences, critic.system, critic.weights[0]
@@ -60,7 +65,9 @@ def fit_critic(critic: Critic, features: np.ndarray, rollout: Rollout, config: R
         rollout.rewards, rollout.values, rollout.successors, config.gamma, config.gae_lambda, rollout.advantages
     )
     scale = 1e-300
+    multiply(critic.weights, False, features, critic.row, size, False)
     for t in range(size):
+        rollout.advantages[t] += config.critic_inertia * rollout.progress.value_scale * critic.row[0, t]
         scale = max(scale, abs(rollout.advantages[t]))
     for t in range(size - 1, -1, -1):
         critic.row[0, t] = rollout.advantages[t] / scale
@@ -71,10 +78,15 @@ def fit_critic(critic: Critic, features: np.ndarray, rollout: Rollout, config: R
             change = item(features, i * width + t) - discount * item(features, i * width + max(following, 0))
             change += trace * item(differences, i * differences.shape[1] + later)
             store(differences, (i, t), splat(change, 1))
+    for i in range(count):
+        for k in range(0, size, LANES):
+            held = present(k, size, config.critic_inertia) * load(features, (i, k), LANES)
+            store(differences, (i, k), load(differences, (i, k), LANES) + held)
     fill(system, 0.0)
     add_outer(features, differences, system, size, False)
     for i in range(count):
-        system[i, i] += RIDGE * (abs(system[i, i]) + 1e-3 * dot(features[i], features[i], size)) + 1e-10
+        # None for the constant: the values' large offset would leak into slopes, and steer the policy.
+        system[i, i] += RIDGE * (abs(system[i, i]) + size) if i else 1e-10
         weights[i] = dot(features[i], critic.row[0], size)
     if not solve(system, weights):
         return False
@@ -95,7 +107,7 @@ def _source(actor: Actor, block: int, row: int) -> tuple[int, int]:
 
 @helper
 def natural_direction(learner: Learner, block: int, size: int, damping: float) -> float:
-    """Solve (F + damping diag F) w = g for one block, with g = sum(psi A) and F = sum(psi psi'). Returns g . w."""
+    """Solve (F + damping) w = g for one block, with g = sum(psi A) and F = sum(psi psi'). Returns g . w."""
     actor, (deltas, scores, fisher, factor, vectors, active, merit) = learner.whole, learner.gradient
     count, w, g = len(scores), vectors[block], vectors[len(vectors) - 1]
     for row in range(count):
@@ -109,7 +121,7 @@ def natural_direction(learner: Learner, block: int, size: int, damping: float) -
         used = active[i % len(active)]
         for j in range(i + 1, count):
             factor[i, j] = fisher[i, j] if used and active[j % len(active)] else 0.0
-        factor[i, i] = fisher[i, i] * (1.0 + damping) + 1e-6 * size
+        factor[i, i] = fisher[i, i] * (1.0 + RELATIVE_DAMPING) + damping * size
         w[i] = g[i] if used else 0.0
     if not cholesky(factor):
         fill(w, 0.0)
@@ -140,7 +152,11 @@ def _select(gradient: Gradient, outputs: int) -> None:
 
 @implements(update, Learner)
 def _update(learner: Learner, loop: Loop, report: Record) -> int:
-    """theta += sqrt(2 KL / (g . w)) w, where w is the natural gradient."""
+    """theta += sqrt(2 KL / (g . w)) w, where w is the natural gradient.
+
+    The step shrinks when the advantages are smaller than they lately were. Once nothing goes wrong they
+    are mostly the critic's error, and full steps along them would walk away from a good policy.
+    """
     config, rollout, actor, gradient = loop.config, loop.rollout, learner.whole, learner.gradient
     size, layer = len(rollout.rewards), actor.network.layers[0]
     rows = size + rollout.progress.cuts
@@ -162,7 +178,10 @@ def _update(learner: Learner, loop: Loop, report: Record) -> int:
     for block in range(blocks):
         gain += natural_direction(learner, block, size, config.damping) / size
     if gain > 1e-12:
-        report.kl = config.target_kl * scheduled(config, report.steps)
+        deviation = moments(rollout.advantages)[1]
+        rollout.progress.advantage_scale = max(deviation, FADING * rollout.progress.advantage_scale)
+        stakes = deviation / rollout.progress.advantage_scale
+        report.kl = config.target_kl * scheduled(config, report.steps) * stakes * stakes
         length = math.sqrt(2.0 * report.kl / gain)
         theta = matrix(actor.network.weights, 0, layer.outputs, layer.inputs)
         for block in range(blocks):

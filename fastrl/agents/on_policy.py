@@ -26,7 +26,8 @@ REPORT = np.dtype(
 )
 WORK = 2e8
 """Samples times weights that one call of the kernel may get through: some tens of milliseconds."""
-MIN_LOG_STD = -7.0
+MIN_LOG_STD, MAX_LOG_STD = -7.0, 5.0
+MAX_ENVS = 65_536
 
 # What a stage of an update returns.
 MORE, FINISHED, FAILED = 0, 1, 2
@@ -34,11 +35,11 @@ MORE, FINISHED, FAILED = 0, 1, 2
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class OnPolicyConfig(ScheduledConfig):
-    n_envs: int = setting(8, checks.integer, 1, 65_536)
-    n_steps: int = setting(128, checks.integer, 1, 10_000_000)
+    n_envs: int = setting(8, checks.integer, 1, MAX_ENVS)
+    n_steps: int = setting(128, checks.integer, 1)
     """Steps of each environment in a rollout."""
     gae_lambda: float = setting(0.95, checks.real, 0.0, 1.0)
-    log_std_init: float = setting(-0.5, checks.real, MIN_LOG_STD, 5.0)
+    log_std_init: float = setting(-0.5, checks.real, MIN_LOG_STD, MAX_LOG_STD)
     """The log of a Gaussian policy's first sigma, in units of half the action range."""
     exploration_hold: float = setting(1.0, checks.real, 1.0)
     """For how many steps, on average, a random draw of the policy is kept. Longer holds explore farther."""

@@ -25,6 +25,7 @@ PROGRESS = np.dtype(
         ("stage", "i8"),  # of the update under way
         ("value_mean", "f8"),  # V = value_mean + value_scale * the critic's output
         ("value_scale", "f8"),
+        ("advantage_scale", "f8"),  # LFA-NPG's fading record of the advantages' deviation
     ]
 )
 
