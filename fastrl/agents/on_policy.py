@@ -36,7 +36,7 @@ MORE, FINISHED, FAILED = 0, 1, 2
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class OnPolicyConfig(ScheduledConfig):
     n_envs: int = setting(8, checks.integer, 1, MAX_ENVS)
-    n_steps: int = setting(128, checks.integer, 1)
+    n_steps: int = setting(256, checks.integer, 1)
     """Steps of each environment in a rollout."""
     gae_lambda: float = setting(0.95, checks.real, 0.0, 1.0)
     log_std_init: float = setting(-0.5, checks.real, MIN_LOG_STD, MAX_LOG_STD)

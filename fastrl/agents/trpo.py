@@ -16,7 +16,7 @@ from fastrl.agents.actor_critic import (
     minibatch,
     prepare,
 )
-from fastrl.agents.config import positive, scheduled, setting
+from fastrl.agents.config import layers, positive, scheduled, setting
 from fastrl.agents.on_policy import FAILED, FINISHED, MORE, Loop, floor_log_std, update
 from fastrl.agents.rollout import ADVANTAGE, LOG_PROBABILITY, Rollout, predict, present
 from fastrl.envs import Task
@@ -34,6 +34,10 @@ GRADIENT, STEP, RESIDUAL, DIRECTION, PRODUCT, TRIAL = range(6)
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TRPOConfig(ActorCriticConfig):
+    net_arch: tuple[int, ...] = setting((32, 32), layers)
+    learning_rate: float = setting(3e-3, positive)
+    """Adam's step size for the critic."""
+    batch_size: int = setting(128, checks.integer, 1)
     target_kl: float = setting(0.01, positive)
     """The trust region: the most that an update may change the policy."""
     cg_max_steps: int = setting(10, checks.integer, 1, 10_000)
@@ -42,7 +46,7 @@ class TRPOConfig(ActorCriticConfig):
     """The Fisher matrix is estimated on one sample in so many."""
     line_search_shrinking_factor: float = setting(0.8, checks.real, 0.0, 1.0, "()")
     line_search_max_iter: int = setting(10, checks.integer, 1, 10_000)
-    n_critic_updates: int = setting(4, checks.integer, 1, 10_000)
+    n_critic_updates: int = setting(5, checks.integer, 1, 10_000)
     """Epochs of Adam on the critic."""
 
     def check_task(self, task: Task) -> None:
