@@ -17,6 +17,11 @@ if TYPE_CHECKING:
     from fastrl.envs import make as make
     from fastrl.evaluation import Scores as Scores
     from fastrl.evaluation import evaluate as evaluate
+    from fastrl.saving import load as load
+    from fastrl.stress import Robustness as Robustness
+    from fastrl.stress import robustness as robustness
+    from fastrl.trajectory import Trajectory as Trajectory
+    from fastrl.trajectory import record as record
 
 # Each name is imported on first use, so that a program waits only for what it needs.
 _MODULES = {
@@ -27,9 +32,14 @@ _MODULES = {
     "PPO": "agents.ppo",
     "TRPO": "agents.trpo",
     "Plant": "envs",
+    "Robustness": "stress",
+    "Trajectory": "trajectory",
     "Scores": "evaluation",
     "evaluate": "evaluation",
+    "load": "saving",
     "make": "envs",
+    "record": "trajectory",
+    "robustness": "stress",
 }
 
 __all__ = ["DivergedError", "PlantError", "__version__"]
@@ -37,8 +47,8 @@ __all__ += list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
-    if name == "sweep":
-        return importlib.import_module("fastrl.sweep")
+    if name in ("plot", "sweep"):
+        return importlib.import_module(f"fastrl.{name}")
     if name not in _MODULES:
         raise AttributeError(f"module 'fastrl' has no attribute {name!r}")
     globals()[name] = getattr(importlib.import_module(f"fastrl.{_MODULES[name]}"), name)

@@ -9,7 +9,7 @@ import numpy as np
 from fastrl import checks
 from fastrl.agents.agent import MAX_SEED, Agent
 from fastrl.agents.policy import Player
-from fastrl.envs import make
+from fastrl.envs import Task, make
 from fastrl.kernels.random import EVALUATION
 
 MAX_EPISODES = 100_000_000
@@ -22,6 +22,15 @@ class Scores(NamedTuple):
     lengths: np.ndarray
     survived: np.ndarray
     """Whether it reached the time limit without terminating."""
+
+
+def task_for(agent: Agent, env: Any) -> Task:
+    """The task that `env` stands for, by default the agent's own, if the agent can act in it."""
+    if not isinstance(agent, Agent):
+        raise TypeError(f"expected a fastrl agent, not {agent!r}")
+    task = agent.env if env is None else make(env)
+    agent.spaces.require_same(task.spaces, task.name)
+    return task
 
 
 def evaluate(
@@ -39,12 +48,9 @@ def evaluate(
         env: Another task to play, with the same sizes of observation and action; by default the agent's own.
         callback: Called about every 10 ms. It may raise, to stop the call.
     """
-    if not isinstance(agent, Agent):
-        raise TypeError(f"evaluate takes a fastrl agent, not {agent!r}")
+    task = task_for(agent, env)
     episodes = checks.integer("episodes", episodes, 1, MAX_EPISODES)
     seed = checks.integer("seed", seed, 0, MAX_SEED)
-    task = agent.env if env is None else make(env)
-    agent.spaces.require_same(task.spaces, task.name)
     with contextlib.closing(Player(task, episodes)) as player:
         results = player.play(agent._policy(), seed, EVALUATION, range(episodes), callback)
     return Scores(results["total"].copy(), results["length"].copy(), results["survived"].copy())

@@ -4,6 +4,8 @@ import abc
 import contextlib
 import dataclasses
 import functools
+import json
+import os
 import threading
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
@@ -12,6 +14,7 @@ import numpy as np
 
 from fastrl import checks
 from fastrl.agents import policy as policies
+from fastrl.agents import snapshot
 from fastrl.agents.config import Config, preset
 from fastrl.agents.history import History
 from fastrl.agents.policy import ROWS, Policy
@@ -21,6 +24,7 @@ from fastrl.envs import Task, make
 from fastrl.envs.batch import restart_all
 from fastrl.envs.simulator import Simulator
 from fastrl.errors import DivergedError
+from fastrl.files import replacing
 from fastrl.kernels.random import TRAINING, new_stream
 from fastrl.kernels.scaling import new_scaler
 from fastrl.kernels.simd import aligned_zeros, padded
@@ -65,6 +69,7 @@ class Agent(abc.ABC):
         self._spare_steps = 0  # what was left of the last budget: less than one step of the batch
         self._restarts = 0
         self._busy = threading.Lock()
+        self._learning_in: int | None = None  # the thread
         self._simulator = Simulator(self.env, getattr(self.config, "n_envs", 1), training=True)
         self._stream = new_stream(self.seed)
         inputs = self.config.input_size(self.spaces)
@@ -128,6 +133,7 @@ class Agent(abc.ABC):
             raise RuntimeError("this agent is learning already, in another thread or around this callback")
         bar = progress_bar(self, steps, episodes) if progress else contextlib.nullcontext()
         try:
+            self._learning_in = threading.get_ident()
             with bar as redraw:
 
                 def between() -> None:
@@ -138,6 +144,7 @@ class Agent(abc.ABC):
 
                 return Training(self, steps, episodes, int(successes) if until_solved else 0, between).run()
         finally:
+            self._learning_in = None
             self._busy.release()
 
     @staticmethod
@@ -158,8 +165,27 @@ class Agent(abc.ABC):
 
     def act(self, observation: Any) -> Any:
         """The greedy action, as Gymnasium's `step` takes it, for one observation or a batch."""
+        return self._act(*self.spaces.flatten(observation))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write everything that the agent needs to act, and to go on learning bit for bit, as one .npz file."""
+        header, arrays = self._snapshot()
+        text = np.frombuffer(json.dumps(header, allow_nan=False).encode(), np.uint8)
+        with replacing(path) as draft, draft.open("wb") as file:
+            np.savez_compressed(file, header=text, **arrays)  # type: ignore[arg-type]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Kernels' arrays share memory and hold addresses, so a copy is made as a saved agent is."""
+        functions = {name: value for name, value in vars(self.config).items() if callable(value)}
+        return snapshot.restore, (type(self), self._snapshot(), self.env, functions)
+
+    def _snapshot(self) -> snapshot.Snapshot:
+        if self._learning_in not in (None, threading.get_ident()):
+            raise RuntimeError("this agent is learning in another thread; save it from learn's callback")
+        return snapshot.take(self)
+
+    def _act(self, rows: np.ndarray, single: bool) -> Any:
         spaces = self.spaces
-        rows, single = spaces.flatten(observation)
         actions = np.empty((len(rows), spaces.action_size), np.float32)
         if fault := policies.act(self._shared_policy, rows, spaces.choices > 0, actions):
             if fault == policies.NOT_FINITE_OBSERVATION:
@@ -183,6 +209,15 @@ class Agent(abc.ABC):
     def _shared_policy(self) -> Policy:
         """For kernels that hold the GIL."""
         return self._policy()
+
+    def _scaled(self, observation: Any) -> tuple[np.ndarray, bool]:
+        """One observation or a batch as the learner sees it, and whether it was a single one."""
+        rows, single = self.spaces.flatten(observation)
+        if not np.isfinite(rows).all():
+            raise ValueError("the observation holds NaN or infinity")
+        inputs = np.empty((len(rows), len(self._scaler.mean)), np.float32)
+        policies.standardized(self._shared_policy.scaler, rows, inputs)
+        return inputs, single
 
     def _start(self) -> None:
         """Take up any edit to the plant, and begin episodes unless some are under way."""

@@ -2,14 +2,14 @@
 
 import dataclasses
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastrl import checks
 from fastrl.agents.agent import Agent
-from fastrl.agents.config import positive, setting
-from fastrl.agents.online import PROGRESS, OnlineConfig, explore, observe, take_reward
+from fastrl.agents.config import positive, scheduled, setting
+from fastrl.agents.online import PROGRESS, OnlineConfig, explore, observe, reward_scale, take_reward
 from fastrl.agents.policy import greedy
 from fastrl.envs.batch import DIVERGED, Batch, ended, halt, running, step
 from fastrl.kernels.jit import Record, helper, implements, kernel
@@ -67,7 +67,7 @@ def _greedy(actor: Actor, inputs: np.ndarray, count: int, actions: np.ndarray) -
 
 
 @helper
-def _reinforce(state: State, x: np.ndarray, delta: float) -> None:
+def _reinforce(state: State, x: np.ndarray, delta: float, share: float) -> None:
     """var = (1 - beta) var + beta delta^2; the actor moves toward the action ceil(delta / sqrt(var)) times."""
     config, progress, actor, errors = state.config, state.progress, state.actor, state.errors
     progress.variance += config.variance_rate * (delta * delta - progress.variance)
@@ -76,7 +76,7 @@ def _reinforce(state: State, x: np.ndarray, delta: float) -> None:
         for _ in range(math.ceil(delta / math.sqrt(progress.variance))):
             _propose(actor, x, errors)
             for k in range(len(errors)):
-                errors[k] = rate * (state.action[0, k] - errors[k])
+                errors[k] = share * rate * (state.action[0, k] - errors[k])
             backpropagate(actor.network, state.actor_velocity, x, actor.hidden, errors, config.momentum)
 
 
@@ -102,14 +102,21 @@ def _train(batch: Batch, state: State) -> None:
             )
             delta += config.gamma * forward(state.critic, after, hidden)
         delta -= forward(state.critic, now, hidden)
-        state.errors[0] = config.learning_rate * delta
+        share = scheduled(config, batch.frame.steps)
+        state.errors[0] = share * config.learning_rate * delta
         if not math.isfinite(state.errors[0] + delta * delta):
             halt(batch.frame, 0, DIVERGED)
         backpropagate(state.critic, state.critic_velocity, now, hidden, state.errors, config.momentum)
-        _reinforce(state, now, delta)
+        _reinforce(state, now, delta, share)
         progress.in_episode = not ended(slot)
         for i in range(len(now)):
             now[i] = after[i]
+
+
+@kernel
+def _values(critic: Network, inputs: np.ndarray, hidden: np.ndarray, values: np.ndarray) -> None:
+    for row in range(len(values)):
+        values[row] = forward(critic, inputs[row], hidden)
 
 
 class CACLA(Agent):
@@ -146,6 +153,14 @@ class CACLA(Agent):
 
     def _train(self) -> None:
         self._simulator.run(_train, self._state)
+
+    def value(self, observation: Any) -> Any:
+        """The discounted return that the critic expects from one observation or a batch, in the plant's units."""
+        inputs, single = self._scaled(observation)
+        values = np.empty(len(inputs))
+        _values(self._state.critic, inputs, self._model().hidden, values)
+        values *= reward_scale(self.config, self._progress.view(np.recarray)[0])
+        return float(values[0]) if single else values
 
     def _forget_episodes(self) -> None:
         self._progress["in_episode"] = 0

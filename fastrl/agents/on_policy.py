@@ -10,7 +10,7 @@ import numpy as np
 from fastrl import checks
 from fastrl.agents.agent import Agent
 from fastrl.agents.config import ScheduledConfig, setting
-from fastrl.agents.policy import ROWS, standardized
+from fastrl.agents.policy import ROWS
 from fastrl.agents.rollout import Rollout, collect, new_rollout, predict, rescale
 from fastrl.envs import Task
 from fastrl.envs.batch import DIVERGED, Batch, halt, running
@@ -152,11 +152,7 @@ class OnPolicyAgent(Agent):
 
     def value(self, observation: Any) -> Any:
         """The discounted return that the critic expects from one observation or a batch, in the plant's units."""
-        rows, single = self.spaces.flatten(observation)
-        if not np.isfinite(rows).all():
-            raise ValueError("the observation holds NaN or infinity")
-        inputs = np.empty((len(rows), len(self._scaler.mean)), np.float32)
-        standardized(self._shared_policy.scaler, rows, inputs)
+        inputs, single = self._scaled(observation)
         values = self._values(inputs)
         return float(values[0]) if single else values
 

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from fastrl import checks
-from fastrl.agents.config import Config, layers, positive, setting
+from fastrl.agents.config import ScheduledConfig, layers, positive, setting
 from fastrl.envs.batch import Batch, ended
 from fastrl.kernels.jit import Record, helper
 from fastrl.kernels.random import normal
@@ -16,7 +16,7 @@ REFRESH_STEPS = 64
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class OnlineConfig(Config):
+class OnlineConfig(ScheduledConfig):
     gamma: float = setting(0.95, checks.real, 0.0, 1.0)
     learning_rate: float = setting(0.005, positive)
     """The weight step: the paper's learn rate times its RL step size alpha."""

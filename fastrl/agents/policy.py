@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastrl.envs import Task
-from fastrl.envs.batch import EPISODE, Batch, advance, ended, record_episode, restart, set_action
+from fastrl.envs.batch import EPISODE, Batch, advance, ended, record_episode, restart, restart_all, set_action
 from fastrl.envs.simulator import Simulator
 from fastrl.envs.spaces import from_unit
 from fastrl.kernels.jit import Record, helper, kernel, locked_kernel
@@ -129,6 +129,15 @@ class Player:
             if between:
                 between()
         return self.results[: episodes.stop]
+
+    def watch(self, policy: Policy, seed: int, purpose: int, episode: int) -> Iterator[None]:
+        """Play one episode in a batch of one, pausing after its reset and after each step."""
+        self.simulator.run(restart_all, seed, purpose, episode)
+        game, seats = np.array([(seed, purpose, 0, 0, 1)], GAME)[0], np.zeros((1, 2), np.int64)
+        yield
+        while game["live"]:
+            self.simulator.run(_play, policy, game, seats, self.results, 1)
+            yield
 
     def close(self) -> None:
         self.simulator.driver.close()

@@ -27,17 +27,18 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
 PACKAGE = Path(__file__).parent.parent
+HASHED = ("fastrl.agents", "fastrl.envs", "fastrl.kernels", "fastrl.evaluation")
 UNUSED_DAYS = 30
 """Folders of other versions are removed once no process has opened them for this long."""
 
 
 @functools.cache
 def engine_hash() -> str:
-    """A hash of every file that decides what a run computes: all of the package but the sweep."""
+    """A hash of every file that decides what a run computes: the agents, the tasks and the kernels."""
     digest = hashlib.sha256()
     for path in sorted([*PACKAGE.rglob("*.py"), *PACKAGE.rglob("*.toml")]):
         name = path.relative_to(PACKAGE)
-        if name.parts[0] != "sweep":
+        if ".".join(("fastrl", *name.parts)).startswith(HASHED):
             digest.update(f"{name.as_posix()}\0{path.read_text('utf-8')}\0".encode())
     return digest.hexdigest()[:16]
 

@@ -13,7 +13,7 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.registry import cpu_target
 from numba.extending import lower_builtin, type_callable
 
-from fastrl.kernels.cache import KernelCache
+from fastrl.kernels.cache import HASHED, KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -26,7 +26,8 @@ _implementations: dict[tuple[Any, Any], Callable[..., Any]] = {}
 def kernel(function: Function, *, nogil: bool = True) -> Function:
     """Compile `function` on its first call, or load it from the disk cache."""
     dispatcher = numba.njit(function, nogil=nogil, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)
-    dispatcher._cache = KernelCache(function)
+    if function.__module__.startswith(HASHED):  # the cache would not notice an edit to any other
+        dispatcher._cache = KernelCache(function)
     return cast(Function, dispatcher)
 
 
