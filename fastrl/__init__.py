@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from fastrl.agents.cacla import CACLA as CACLA
     from fastrl.agents.history import History as History
     from fastrl.agents.lfa_npg import LFANPG as LFANPG
+    from fastrl.agents.newton_q import NewtonQ as NewtonQ
     from fastrl.agents.nm_sarsa import NMSarsa as NMSarsa
     from fastrl.agents.ppo import PPO as PPO
     from fastrl.agents.trpo import TRPO as TRPO
@@ -28,6 +29,7 @@ _MODULES = {
     "CACLA": "agents.cacla",
     "History": "agents.history",
     "NMSarsa": "agents.nm_sarsa",
+    "NewtonQ": "agents.newton_q",
     "LFANPG": "agents.lfa_npg",
     "PPO": "agents.ppo",
     "TRPO": "agents.trpo",

@@ -10,6 +10,7 @@ __all__ = ["ALGORITHMS", "Agent", "algorithm"]
 ALGORITHMS = {
     "nm-sarsa": "NMSarsa",
     "cacla": "CACLA",
+    "newton-q": "NewtonQ",
     "lfa-npg": "LFANPG",
     "ppo": "PPO",
     "trpo": "TRPO",

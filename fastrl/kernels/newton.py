@@ -12,21 +12,36 @@ import numpy as np
 from fastrl.kernels.functions import tanh
 from fastrl.kernels.jit import helper, large_helper
 from fastrl.kernels.shallow import Network, preactivation
-from fastrl.kernels.simd import LANES, Vector, any_lane, f32, fma, lane, largest, ramp, splat, store, where
+from fastrl.kernels.simd import LANES, Vector, any_lane, f32, fma, lane, largest, ramp, splat, sqrt, store, where
 
 ITERATIONS = 10
 PRINTED_SPACING = 0.5
 PRINTED_TOLERANCE = 0.001
 MAX_PASSES = 64
+ROUNDING = 5e-8
+"""Gains in Q under this times sum |v| are lost in float32."""
 
 
 class Section(NamedTuple):
-    """Q at one state, as a function of the action: Q(a) = c + sum_j v_j tanh(z_j + u_j a)."""
+    """Q at one state, as a function of the action: Q(a) = c + sum_j v_j h(z_j + u_j a)."""
 
     z: np.ndarray
     u: np.ndarray
     v: np.ndarray
     units: int
+    convex: bool = False
+
+
+@helper
+def activation(z: Vector, convex: bool) -> tuple[Vector, Vector, Vector]:
+    """h, h' and h'' of a hidden unit: h = tanh z, or sqrt(1 + z^2) - 1 if `convex`."""
+    if convex:
+        root = sqrt(fma(z, z, 1.0))
+        inverse = 1.0 / root
+        return root - 1.0, z * inverse, inverse * inverse * inverse
+    h = tanh(z)
+    rise = fma(-h, h, 1.0)
+    return h, rise, -2.0 * h * rise
 
 
 @helper
@@ -38,16 +53,15 @@ def fix_state(network: Network, x: np.ndarray, inputs: int, z: np.ndarray) -> No
 
 @helper
 def derivatives(section: Section, a: Vector) -> tuple[Vector, Vector, Vector]:
-    """Q - c = sum v h,  Q' = sum v u (1 - h^2),  Q'' = -2 sum v u^2 h (1 - h^2)."""
+    """Q - c = sum v h,  Q' = sum v u h',  Q'' = sum v u^2 h''."""
     value = slope = curvature = splat(0.0, LANES)
     for j in range(section.units):
         u, v = section.u[j], section.v[j]
-        h = tanh(fma(a, u, section.z[j]))
-        rise = fma(-h, h, 1.0) * (v * u)
+        h, rise, bend = activation(fma(a, u, section.z[j]), section.convex)
         value = fma(h, v, value)
-        slope = slope + rise
-        curvature = fma(rise, h * u, curvature)
-    return value, slope, -2.0 * curvature
+        slope = fma(rise, v * u, slope)
+        curvature = fma(bend, v * u * u, curvature)
+    return value, slope, curvature
 
 
 @helper
@@ -122,7 +136,7 @@ def safeguarded(section: Section) -> tuple[float, float]:
     action, best = f32(0.0), f32(-math.inf)
     for first in range(0, passes * LANES, LANES):
         starts = fma(ramp(LANES) + first, 2.0 * reach, reach - 1.0)
-        found, value = _climb(section, starts, reach, 5e-8 * size)
+        found, value = _climb(section, starts, reach, ROUNDING * size)
         if not value <= best:
             action, best = found, value
     return action, best
