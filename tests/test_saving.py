@@ -41,7 +41,8 @@ def test_learning_resumes_bit_for_bit(kind, own_plant, path):
 
 
 @every_agent
-def test_saving_from_the_callback_changes_nothing(kind, path):
+def test_saving_from_the_callback_changes_nothing(kind, path, monkeypatch):
+    monkeypatch.setattr(kind, "_first_chunk", 7)
     whole, saver = (kind("Pendulum-v1") for _ in range(2))
     whole.learn(6144)
     saver.learn(6144, callback=lambda agent: agent.save(path) if agent.steps < 6144 else None)

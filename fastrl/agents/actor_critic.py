@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from fastrl.agents.policy import greedy
 from fastrl.agents.rollout import TARGET, predict, present, weigh
 from fastrl.envs import Task
 from fastrl.kernels import distributions
+from fastrl.kernels.advantage import moments
 from fastrl.kernels.jit import Record, helper, implements, kernel, large_helper
 from fastrl.kernels.linalg import data_matrix
 from fastrl.kernels.mlp import BLOCK, MLP, activations, backward, draw_hidden_weights, forward, gather, plan, whole
@@ -74,8 +76,8 @@ def _value(critic: Critic, progress: Record, k: int) -> float:
 def prepare(critic: Critic, block: np.ndarray, loop: Loop, report: Record) -> None:
     """Fill in the table's advantages and the critic's targets.
 
-    The critic works in units of the returns' running mean and deviation. When they move, its output
-    layer is rewritten so that V stays the same (PopArt: van Hasselt et al. 2016).
+    V = offset + scale * output. The offset takes up the mean error at once. The scale follows the returns'
+    deviation, and the output layer is rewritten so that this leaves V as it is (van Hasselt et al. 2016).
     """
     rollout, progress = loop.rollout, loop.rollout.progress
     size = len(rollout.rewards)
@@ -86,23 +88,16 @@ def prepare(critic: Critic, block: np.ndarray, loop: Loop, report: Record) -> No
         for k in range(samples):
             rollout.values[first + k] = _value(critic, progress, k)
     center, spread, report.explained_variance = weigh(rollout, loop.config)
-    old_mean, old_scale = progress.value_mean, progress.value_scale
-    if not loop.config.normalize_rewards:
-        progress.value_scale = 1.0
-    elif old_scale == 0.0:  # no return has differed from 0 yet
-        progress.value_mean, progress.value_scale = center, max(spread, 0.01 * abs(center))
-    else:
-        rate, shift = max(VALUE_SCALE_RATE, 1.0 / (progress.updates + 1)), center - old_mean
-        variance = (1.0 - rate) * (old_scale * old_scale + rate * shift * shift) + rate * spread * spread
-        progress.value_mean += rate * shift
-        progress.value_scale = max(variance**0.5, 0.01 * abs(progress.value_mean), 1e-30)
-        weights, last = critic.network.weights, critic.network.layers[len(critic.network.layers) - 1]
+    if loop.config.normalize_rewards:
+        progress.value_mean += moments(rollout.advantages)[0]
+        old, rate = progress.value_scale, max(VALUE_SCALE_RATE, 1.0 / (progress.updates + 1))
+        variance = (1.0 - rate) * old * old + rate * spread * spread
+        progress.value_scale = max(math.sqrt(variance), 0.01 * abs(center), 1e-30)
+        last = critic.network.layers[len(critic.network.layers) - 1]
         for i in range(last.weights, last.biases + 1):
-            weights[i] *= old_scale / progress.value_scale
-        weights[last.biases] += (old_mean - progress.value_mean) / progress.value_scale
-    gain = 1.0 / progress.value_scale if progress.value_scale else 0.0
+            critic.network.weights[i] *= old / progress.value_scale
     for row in range(size):
-        rollout.table[row, TARGET] = (rollout.values[row] - progress.value_mean) * gain
+        rollout.table[row, TARGET] = (rollout.values[row] - progress.value_mean) / progress.value_scale
 
 
 @helper

@@ -111,7 +111,8 @@ def _layout(kind: Any) -> tuple[np.dtype[Any], dict[str, tuple[str, ...]]]:
 @functools.cache
 def _presets(algorithm: str) -> dict[str, dict[str, Any]]:
     path = Path(__file__).parent / "presets" / f"{algorithm}.toml"
-    return tomllib.loads(path.read_text("utf-8")) if path.exists() else {}
+    tasks = tomllib.loads(path.read_text("utf-8")) if path.exists() else {}
+    return {name: tasks[settings["like"]] if "like" in settings else settings for name, settings in tasks.items()}
 
 
 def preset(algorithm: str, task: Task) -> dict[str, Any]:

@@ -51,7 +51,7 @@ class Rollout(NamedTuple):
 def new_rollout(n_envs: int, n_steps: int, inputs: int, action_size: int) -> Rollout:
     size = n_envs * n_steps
     return Rollout(
-        np.zeros(1, PROGRESS)[0],
+        np.array([(0, 0, 0, 0, 0.0, 1.0, 0.0)], PROGRESS)[0],
         np.zeros((2 * size, inputs)),
         np.zeros((2 * size, inputs + action_size + 3), np.float32),
         np.zeros(size),

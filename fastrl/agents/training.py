@@ -1,6 +1,5 @@
 """One call of `learn`: it hands the learner's kernel short chunks of the budget, and collects what happened."""
 
-import copy
 import functools
 import time
 from collections.abc import Callable
@@ -103,7 +102,7 @@ class Training:
             return self.reached
         if task.goal:
             return self.streak_goal == NEVER and any(part["survived"].any() for part in self.episodes)
-        return functools.partial(solved.full_check, task, _snapshot(agent._policy()), agent.seed)
+        return functools.partial(solved.full_check, task, _detach(agent._policy(), agent._shared_policy), agent.seed)
 
     def _history(self, outcome: bool | Callable[[], bool]) -> History:
         rows: Any = _join(self.diagnostics) if self.diagnostics else np.zeros(0)
@@ -119,7 +118,8 @@ def _join(parts: list[np.ndarray]) -> np.ndarray:
     return np.frombuffer(b"".join(part.tobytes() for part in parts), parts[0].dtype)
 
 
-def _snapshot(value: Any) -> Any:
-    if isinstance(value, tuple) and hasattr(value, "_fields"):
-        return type(value)(*map(_snapshot, value))
-    return copy.copy(value)
+def _detach(policy: Any, twin: Any) -> Any:
+    """`policy` with its own copy of the agent's weights, which are the arrays that it shares with `twin`."""
+    if isinstance(policy, tuple) and hasattr(policy, "_fields"):
+        return type(policy)(*map(_detach, policy, twin))
+    return policy.copy() if isinstance(policy, np.ndarray) and np.may_share_memory(policy, twin) else policy

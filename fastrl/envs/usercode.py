@@ -36,7 +36,7 @@ def plain_function(role: str, function: Any, arguments: tuple[str, ...]) -> Call
     return function
 
 
-def refuse_rebinding(role: str, function: Callable[..., Any], position: int) -> None:
+def refuse_rebinding(label: str, function: Callable[..., Any], position: int) -> None:
     """Refuse `state = ...` in place of `state[:] = ...`: the engine would never see the new values."""
     name = function.__code__.co_varnames[position]
     for before, store in itertools.pairwise(dis.get_instructions(function)):
@@ -44,7 +44,7 @@ def refuse_rebinding(role: str, function: Callable[..., Any], position: int) -> 
         stored = names[: store.opname.count("STORE_FAST")]
         if name in stored and not (before.opname == "BINARY_OP" and before.argrepr.endswith("=")):
             raise PlantError(
-                f"{role} ({function.__name__}) assigns to `{name}`, which leaves the engine's array as it was; "
+                f"{label} assigns to `{name}`, which leaves the engine's array as it was; "
                 f"write into it with `{name}[:] = ...` or `{name}[0] = ...`"
             )
 
@@ -211,8 +211,8 @@ def _compile_error(error: Exception, params: list[str]) -> str:
     text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
     lines = [line.strip() for line in text.splitlines() if line.strip() and "mode pipeline" not in line]
     cause = lines[0] if lines else type(error).__name__
-    if found := re.search(r"Field '(\w+)' was not found", text):
-        cause = str(checks.unknown("parameter", found[1], params))
+    if type(error) is KeyError:  # how Numba reports a field that a record lacks
+        cause = str(checks.unknown("parameter", error.args[0], params))
     elif re.search(r"getitem\(Record", text):
         cause = "parameters are read as params.name, not by indexing"
     elif found := re.search(r"Unknown attribute '(\w+)' of type rng", text):

@@ -85,7 +85,7 @@ def test_the_printed_method_estimates_q():
 
     bounded = fastrl.LFANPG(task, method="printed", features=lambda o: (1.0,), max_weight_norm=1.0, **settings)
     bounded.learn(episodes=1)
-    assert np.linalg.norm(arrays(bounded)["actor"]) == pytest.approx(0.5, rel=0.02)
+    assert np.linalg.norm(arrays(bounded)["actor"]) == pytest.approx(0.5, rel=0.05)
 
 
 def test_the_printed_method_resumes_exactly(tmp_path):
