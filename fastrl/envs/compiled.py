@@ -151,7 +151,9 @@ def _compile(plant: Any, key: str) -> Any:
         function = getattr(plant, role) or _observe_state
         setattr(functions, role, usercode.rebuild(function, helper if plant.builtin else usercode.jit, tag))
         if not plant.builtin:  # those are known to keep their contract, stay in bounds and allocate nothing
-            usercode.refuse_rebinding(f"{plant.name}: {_label(role, function)}", function, 1 if role == "observe" else 0)
+            usercode.refuse_rebinding(
+                f"{plant.name}: {_label(role, function)}", function, 1 if role == "observe" else 0
+            )
             _check(plant, role, _label(role, function), getattr(functions, role), signature)
     functions.state_size, functions.observation_size = plant.state_size, plant.spaces.observation_size
     functions.action_size, functions.discrete = plant.spaces.action_size, plant.spaces.choices > 0
