@@ -90,7 +90,7 @@ class Agent(abc.ABC):
         settings = dict(cls._preset(task, hyperparameters))
         if "normalize_observations" in hyperparameters:  # a preset's fixed scales would hide the keyword
             settings.pop("observation_scale", None)
-        config = cls.config_type(**settings | hyperparameters)
+        config = cls.config_type(**settings | hyperparameters).for_task(task)
         config.check_task(task)
         return config
 

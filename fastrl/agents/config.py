@@ -5,7 +5,7 @@ import functools
 import tomllib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -65,6 +65,10 @@ class Config:
     def input_size(self, spaces: Spaces) -> int:
         """How many numbers the learner takes in, and scales, at each step."""
         return spaces.observation_size
+
+    def for_task(self, task: Task) -> Self:
+        """With the defaults that depend on the task filled in."""
+        return self
 
     def check_task(self, task: Task) -> None:
         """Refuse settings that do not fit the task."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastrl.agents.action_value import ActionValueAgent, MaximizerConfig
+from fastrl.agents.config import scheduled
 from fastrl.agents.online import PROGRESS, OnlineConfig, explore, observe, reward_scale, take_reward
 from fastrl.envs.batch import DIVERGED, Batch, ended, halt, running, step
 from fastrl.kernels.jit import Record, helper, kernel
@@ -55,7 +56,8 @@ def _train(batch: Batch, state: State) -> None:
         if not slot.terminated:
             _choose(batch, state, batch.last[0] if slot.truncated else batch.observation[0], after)
             target += config.gamma * forward(network, after, critic.hidden)
-        state.error[0] = config.learning_rate * (target - forward(network, now, critic.hidden))
+        rate = config.learning_rate * scheduled(config, batch.frame.steps)
+        state.error[0] = rate * (target - forward(network, now, critic.hidden))
         if not math.isfinite(state.error[0]):
             halt(batch.frame, 0, DIVERGED)
         backpropagate(network, state.velocity, now, critic.hidden, state.error, config.momentum)

@@ -1,11 +1,13 @@
 """What NM-SARSA and CACLA share: the paper's network settings and exploration, and step-by-step scaling."""
 
 import dataclasses
+from typing import Self
 
 import numpy as np
 
 from fastrl import checks
 from fastrl.agents.config import ScheduledConfig, layers, positive, setting
+from fastrl.envs import Task
 from fastrl.envs.batch import Batch, ended
 from fastrl.kernels.jit import Record, helper
 from fastrl.kernels.random import normal
@@ -17,17 +19,17 @@ REFRESH_STEPS = 64
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class OnlineConfig(ScheduledConfig):
-    gamma: float = setting(0.95, checks.real, 0.0, 1.0)
-    learning_rate: float = setting(0.005, positive)
-    """The weight step: the paper's learn rate times its RL step size alpha."""
+    gamma: float = setting(0.9, checks.real, 0.0, 1.0)
+    learning_rate: float | None = setting(None, positive)
+    """The weight step: the paper's learn rate times its RL step size alpha. By default 0.5 / (units + inputs)."""
     momentum: float = setting(0.75, checks.real, 0.0, 1.0, "[)")
     net_arch: tuple[int, ...] = setting((12,), layers, 1, 1)
     """The width of the one tanh layer."""
-    hidden_init: float = setting(0.25, positive)
+    hidden_init: float = setting(0.5, positive)
     """The hidden layer's weights and biases start uniform within plus or minus this."""
     output_init: float = setting(0.25, positive)
     """Likewise the output weights."""
-    exploration: float = setting(0.3, checks.real, 0.0)
+    exploration: float = setting(0.4, checks.real, 0.0)
     """The sigma of Gaussian exploration, as a share of half the action range."""
     exploration_decay: float = setting(0.0, checks.real, 0.0, 1.0)
     """The share of that sigma that is lost with each step of an episode."""
@@ -35,6 +37,11 @@ class OnlineConfig(ScheduledConfig):
     """Every so many episodes, one has no exploration; 0 for never."""
     explore_after_success: bool = setting(True, checks.flag)
     """If False, exploration ends for good once an episode has lasted the whole limit."""
+
+    def for_task(self, task: Task) -> Self:
+        # The squared gradient, and with it the risk of overshooting, grows with both numbers.
+        size = self.net_arch[0] + task.spaces.observation_size + task.spaces.action_size
+        return self if self.learning_rate else dataclasses.replace(self, learning_rate=0.5 / size)
 
 
 PROGRESS = np.dtype(

@@ -23,9 +23,10 @@ def reaches_threshold(
     stages: tuple[int, ...],
     between: Callable[[], Any] | None = None,
 ) -> bool:
+    """Each check has episodes of its own, named by `steps`: an unlucky first few must not end every one."""
     threshold = player.simulator.task.reward_threshold
     for first, stop in pairwise(stages):
-        returns = player.play(policy, seed, CHECK, range(first, stop), between)["total"].tolist()
+        returns = player.play(policy, seed, CHECK + 2 * steps, range(first, stop), between)["total"].tolist()
         mean = sum(returns) / stop
         error = math.sqrt(sum((value - mean) ** 2 for value in returns) / (stop - 1) / stop)
         if mean + HOPELESS * error < threshold:
@@ -33,9 +34,9 @@ def reaches_threshold(
     return bool(mean >= threshold)
 
 
-def full_check(task: Task, policy: Policy, seed: int) -> bool:
+def full_check(task: Task, policy: Policy, seed: int, steps: int) -> bool:
     with contextlib.closing(Player(task, EPISODES)) as player:
-        return reaches_threshold(player, policy, seed, (0, EPISODES))
+        return reaches_threshold(player, policy, seed, steps, (0, EPISODES))
 
 
 def next_check(steps: int, interval: int) -> int:

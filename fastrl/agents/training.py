@@ -62,7 +62,9 @@ class Training:
             if agent._unfinished():
                 self._chunk(0)
             elif self.player and agent.steps >= check_at:
-                self.reached = solved.reaches_threshold(self.player, policy, agent.seed, solved.STAGES, self.between)
+                self.reached = solved.reaches_threshold(
+                    self.player, policy, agent.seed, agent.steps, solved.STAGES, self.between
+                )
                 check_at = solved.next_check(agent.steps, agent._check_interval)
             elif self._done():
                 return
@@ -102,7 +104,9 @@ class Training:
             return self.reached
         if task.goal:
             return self.streak_goal == NEVER and any(part["survived"].any() for part in self.episodes)
-        return functools.partial(solved.full_check, task, _detach(agent._policy(), agent._shared_policy), agent.seed)
+        return functools.partial(
+            solved.full_check, task, _detach(agent._policy(), agent._shared_policy), agent.seed, agent.steps
+        )
 
     def _history(self, outcome: bool | Callable[[], bool]) -> History:
         rows: Any = _join(self.diagnostics) if self.diagnostics else np.zeros(0)

@@ -13,6 +13,7 @@ from fastrl.kernels.jit import Record, helper, kernel
 STREAM = np.dtype([(word, np.uint64) for word in ("a", "b", "c", "counter")])
 
 # Purposes. A batch of plants draws its dynamics from its purpose, and its noise from the next number.
+# Checks of a reward threshold take all the numbers from CHECK on.
 LEARNER, TRAINING, EVALUATION, CHECK = 0, 2, 4, 6
 
 
