@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from fastrl.envs import make as make
     from fastrl.evaluation import Scores as Scores
     from fastrl.evaluation import evaluate as evaluate
+    from fastrl.export import export_c as export_c
     from fastrl.saving import load as load
     from fastrl.stress import Robustness as Robustness
     from fastrl.stress import robustness as robustness
@@ -38,6 +39,7 @@ _MODULES = {
     "Trajectory": "trajectory",
     "Scores": "evaluation",
     "evaluate": "evaluation",
+    "export_c": "export",
     "load": "saving",
     "make": "envs",
     "record": "trajectory",

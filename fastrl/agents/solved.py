@@ -20,6 +20,7 @@ def reaches_threshold(
     player: Player,
     policy: Policy,
     seed: int,
+    steps: int,
     stages: tuple[int, ...],
     between: Callable[[], Any] | None = None,
 ) -> bool:

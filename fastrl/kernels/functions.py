@@ -3,15 +3,25 @@
 from fastrl.kernels.jit import helper
 from fastrl.kernels.simd import Vector, exponent, fma, power_of_two, where
 
+# Coefficients, of the highest power first.
+TANH_ABOVE = (1.52924486e-08, 2.19391155e-05, 0.0035743128, 0.134467949, 1.0)
+TANH_BELOW = (8.54768939e-07, 0.000341571774, 0.0261748018, 0.467801242, 1.0)
+EXP = (0.00137514085, 0.00836892182, 0.0416695337, 0.166665184, 0.499999886)
+LOG = (2 / 9, 2 / 7, 2 / 5, 2 / 3, 2.0)
+SIN = (39.5355916, -76.5496291, 81.6009971, -41.3416549, 6.28318516)
+
+
+@helper
+def _polynomial(c: tuple[float, ...], x: Vector) -> Vector:
+    return fma(fma(fma(fma(x, c[0], c[1]), x, c[2]), x, c[3]), x, c[4])
+
 
 @helper
 def tanh(x: Vector) -> Vector:
     """A minimax rational function on [-8, 8], within 4e-7 of tanh everywhere. NaN comes through."""
     x = max(min(x, 8.0), -8.0)
     s = x * x
-    above = fma(fma(fma(fma(s, 1.52924486e-08, 2.19391155e-05), s, 0.0035743128), s, 0.134467949), s, 1.0)
-    below = fma(fma(fma(fma(s, 8.54768939e-07, 0.000341571774), s, 0.0261748018), s, 0.467801242), s, 1.0)
-    return x * above / below
+    return x * _polynomial(TANH_ABOVE, s) / _polynomial(TANH_BELOW, s)
 
 
 @helper
@@ -26,8 +36,7 @@ def exp(x: Vector) -> Vector:
     x = max(min(x, 88.0), -87.0)
     n = _round(x * 1.44269504)
     r = fma(n, 2.12194440e-4, fma(n, -0.693359375, x))  # ln(2) in two parts; the first product is exact
-    tail = fma(fma(fma(fma(r, 0.00137514085, 0.00836892182), r, 0.0416695337), r, 0.166665184), r, 0.499999886)
-    return fma(fma(tail, r, 1.0), r, 1.0) * power_of_two(n)
+    return fma(fma(_polynomial(EXP, r), r, 1.0), r, 1.0) * power_of_two(n)
 
 
 @helper
@@ -37,7 +46,7 @@ def log(x: Vector) -> Vector:
     m = x * power_of_two(-n)
     t = (m - 1.0) / (m + 1.0)
     s = t * t
-    return fma(n, 0.693147181, t * fma(fma(fma(fma(s, 2 / 9, 2 / 7), s, 2 / 5), s, 2 / 3), s, 2.0))
+    return fma(n, 0.693147181, t * _polynomial(LOG, s))
 
 
 @helper
@@ -46,4 +55,4 @@ def sin_turns(x: Vector) -> Vector:
     x = x - _round(x)
     x = where(abs(x) > 0.25, where(x > 0.0, 0.5, -0.5) - x, x)
     s = x * x
-    return x * fma(fma(fma(fma(s, 39.5355916, -76.5496291), s, 81.6009971), s, -41.3416549), s, 6.28318516)
+    return x * _polynomial(SIN, s)
