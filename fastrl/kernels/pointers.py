@@ -10,7 +10,7 @@ from numba.np.arrayobj import populate_array
 
 
 def address(array: np.ndarray) -> int:
-    return int(array.__array_interface__["data"][0])
+    return int(array.ctypes.data)
 
 
 @intrinsic
