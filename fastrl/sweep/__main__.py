@@ -3,15 +3,21 @@
 import argparse
 import gc
 import os
+import signal
+import socket
 import sys
+import threading
+import time
 from pathlib import Path
-from typing import Any
 
 from fastrl.sweep import catalog, flags
 from fastrl.sweep.errors import SweepError
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 INTERRUPTED = 130
+STOPPED = "\nStopped. The finished runs are stored, and the same command goes on from them."
+GRACE_SECONDS = 0.6
+SHOW_CURSOR = "\x1b[?25h"
 
 
 def main(words: list[str]) -> int:
@@ -26,7 +32,7 @@ def main(words: list[str]) -> int:
             return _replay(arguments)
         return _report(arguments) if arguments.report else _show(arguments) if arguments.show else _run(arguments)
     except KeyboardInterrupt:
-        print("\nStopped. The finished runs are stored, and the same command goes on from them.", file=sys.stderr)
+        print(STOPPED, file=sys.stderr)
         return INTERRUPTED
     except (ValueError, TypeError, SweepError, OSError, ArithmeticError) as error:
         print(f"error: {error}", file=sys.stderr)
@@ -92,13 +98,33 @@ def _replay(arguments: argparse.Namespace) -> int:
     if arguments.seed is None or arguments.cell is None:
         run = loaded.best(arguments.cell)
     run = run if arguments.seed is None else {"cell": arguments.cell or run["cell"], "seed": arguments.seed}
-    agent: Any = loaded.replay(run, env=arguments.env and arguments.env[-1], exact=not arguments.inexact)
+    agent = loaded.replay(run, env=arguments.env and arguments.env[-1], exact=not arguments.inexact)
     agent.save(arguments.save)
     print(f"Saved cell {run['cell']}, seed {run['seed']} to {arguments.save}: {agent}")
     return 0
 
 
+def _bound_ctrl_c() -> None:
+    """End the process soon after Ctrl-C, even if it is inside the compiler, which can delay or swallow it.
+
+    Python writes the signal to a socket at once, whatever the main thread is doing. The store survives any exit.
+    """
+    ends = socket.socketpair()
+
+    def watch() -> None:
+        while ends[0].recv(1)[0] != signal.SIGINT:
+            pass
+        time.sleep(GRACE_SECONDS)
+        os.write(2, f"{STOPPED}{SHOW_CURSOR * os.isatty(2)}\n".encode())
+        os._exit(INTERRUPTED)
+
+    ends[1].setblocking(False)
+    signal.set_wakeup_fd(ends[1].fileno())
+    threading.Thread(target=watch, daemon=True).start()
+
+
 if __name__ == "__main__":
+    _bound_ctrl_c()
     os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))  # before NumPy loads, so that it starts no pool
     status = main(sys.argv[1:])
     if status == INTERRUPTED:  # a thread may be deep in the compiler, where it can be neither stopped nor waited for

@@ -1,8 +1,8 @@
 """A study's tables merged into blocks: one algorithm on one task, with the axes that it sweeps."""
 
+import collections
 import dataclasses
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -31,11 +31,14 @@ class Block:
     """The task's settings that a title must name: a grid's label stands for those that the grid fixes."""
 
     @property
+    def is_search(self) -> bool:
+        return any(isinstance(axis, Span) for axis in (*self.set.values(), *self.env_set.values()))
+
+    @property
     def samples(self) -> int:
-        drawn = any(isinstance(axis, Span) for axis in (*self.set.values(), *self.env_set.values()))
-        if drawn and "samples" not in self.values:
+        if self.is_search and "samples" not in self.values:
             raise ValueError(f"{self.place}: a range needs samples, the number of settings to draw")
-        return int(self.values["samples"]) if drawn else 1
+        return int(self.values["samples"]) if self.is_search else 1
 
     @property
     def size(self) -> int:
@@ -123,11 +126,14 @@ def _env_axes(tables: list[dict[str, Axis]], source: Source) -> Axes:
 def _merge(tables: list[dict[str, Axis]], known: dict[str, Any]) -> dict[str, Axis]:
     """The last word on each setting, under its true name if it was spelt in another case."""
     by_lower = {name.lower(): name for name in known}
-    return {
-        name if name in known else by_lower.get(name.lower().replace("-", "_"), name): axis
-        for table in tables
-        for name, axis in table.items()
-    }
+    merged: dict[str, Axis] = {}
+    for table in tables:
+        names = [name if name in known else by_lower.get(name.lower().replace("-", "_"), name) for name in table]
+        for name, count in collections.Counter(names).items():
+            if count > 1:
+                raise ValueError(f"{name} is given twice")
+        merged.update(zip(names, table.values()))
+    return merged
 
 
 def _resolve(name: str, axis: Axis, dimensions: int, optional: bool) -> list[Any] | Span:
@@ -141,7 +147,7 @@ def _refuse_idle(study: Study, grids: list[Layer], found: list[Block]) -> None:
     """Refuse what the study says to no effect, since it is most likely a slip."""
     if not found:
         raise ValueError("no grid of the study has both one of those algorithms and one of those tasks")
-    if "samples" in study.top | study.flags and not any(_spans(found)):
+    if "samples" in study.top | study.flags and not any(block.is_search for block in found):
         raise ValueError("samples needs a range to draw from, such as gamma = { low = 0.9, high = 0.99 }")
     narrowed = "algo" in study.flags or "env" in study.flags
     algos, labels = {block.algo for block in found}, {block.label.lower() for block in found}
@@ -151,7 +157,3 @@ def _refuse_idle(study: Study, grids: list[Layer], found: list[Block]) -> None:
         for label in layer.get("variants", {}):
             if label.lower() not in labels:
                 raise ValueError(f"the variant {label!r} is in no algo list")
-
-
-def _spans(found: list[Block]) -> Iterator[bool]:
-    return (isinstance(axis, Span) for block in found for axis in (*block.set.values(), *block.env_set.values()))

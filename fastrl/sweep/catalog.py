@@ -4,7 +4,8 @@ import os
 import tomllib
 from pathlib import Path
 
-STUDIES = {path.stem: path for path in sorted(Path(__file__).with_name("studies").glob("*.toml"))}
+_FOLDER = Path(__file__).with_name("studies")
+STUDIES = {path.stem: path for path in sorted(_FOLDER.glob("*.toml"), key=lambda path: path.stem)}
 
 
 def titles() -> dict[str, str]:

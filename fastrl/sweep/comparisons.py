@@ -8,6 +8,7 @@ import numpy as np
 
 from fastrl.sweep import statistics
 from fastrl.sweep.panels import Entry, Panel, group, varying
+from fastrl.sweep.plan import show
 from fastrl.sweep.statistics import Interval
 from fastrl.sweep.wording import bounds, counted, number, percent
 
@@ -108,26 +109,20 @@ def sensitivities(panel: Panel) -> dict[str, list[Response]]:
     return found
 
 
-def edges(panel: Panel) -> list[str]:
-    """A warning for each setting whose best value is the lowest or the highest tried."""
-    warnings = []
+def edges(panel: Panel) -> str:
+    """A warning that names each setting whose best value is the lowest or the highest tried; "" if none is."""
+    found = []
     for label, family in group(panel.entries, lambda entry: entry.cell.label).items():
         best = family[0]
         tied = [entry for entry in family if entry.interval.estimate == best.interval.estimate]
         for name, value in best.tuned.items():
             values = [entry.tuned[name] for entry in family if name in entry.tuned]
-            if (
-                name not in best.cell.set
-                or not is_numeric(values)
-                or {entry.tuned.get(name) for entry in tied} != {value}
-            ):
-                continue
-            values = sorted(set(values))
-            margin = int(EDGE_SHARE * len(values)) + 1 if len(values) > GRID_VALUES else 1
-            for side, end in (("low", values[:margin]), ("high", values[-margin:])):
-                if value in end and len(values) > 1:
-                    warnings.append(f"The best {name} for {label}, {value:g}, is at the {side} edge of those tried.")
-    return warnings
+            decided = tied and all(entry.tuned.get(name) == value for entry in tied)
+            if name in best.cell.set and is_numeric(values) and decided and len(values := sorted(set(values))) > 1:
+                margin = int(EDGE_SHARE * len(values)) + 1 if len(values) > GRID_VALUES else 1
+                for side, end in (("low", values[:margin]), ("high", values[-margin:])):
+                    found += [f"{label} {name}={show(value)} ({side})"] * (value in end)
+    return f"Best at the edge of the values tried, so look beyond: {', '.join(found)}." if found else ""
 
 
 class Condition(NamedTuple):

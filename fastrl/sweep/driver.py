@@ -68,7 +68,7 @@ def run(
     with contextlib.ExitStack() as stack:
         stack.enter_context(event.install_listener("numba:compile", display))
         stack.enter_context(threadpoolctl.threadpool_limits(1))
-        _warm_up(recipes.values(), display)
+        _warm_up(plan, recipes.values(), display)
         dask = stack.enter_context(cluster.connect(scheduler, display.say)) if scheduler else None
         workers = Workers(recipes, jobs, backend, dask)
         waiting = functools.partial(display.say, f"Waiting for another sweep to finish with {out}")
@@ -92,12 +92,14 @@ def _planned(plan: Plan) -> list[tuple[str, range]]:
     return [(cell.key, cell.seed_range) for cell in plan.cells]
 
 
-def _warm_up(recipes: Iterable[Recipe], display: Display) -> None:
+def _warm_up(plan: Plan, recipes: Iterable[Recipe], display: Display) -> None:
     """Compile here, once, what workers would each compile; and refuse a plant that does not compile."""
+    names = {cell.key: cell.env for cell in plan.cells}
     for recipe in {worker.family(recipe): recipe for recipe in recipes}.values():
-        display.subject = f"{recipe.identity['algo']} for {recipe.task.name}"
+        display.subject = f"{recipe.identity['algo']} for {names[recipe.key]}"
         with within(display.subject):
             trial.warm_up(recipe)
+    display.subject = "more kernels"
 
 
 def _complete(

@@ -65,6 +65,7 @@ class _Builder:
         self._namesakes: dict[str, list[Any]] = {}
 
     def add(self, block: Block) -> None:
+        self._check_ranges(block)
         for sample in range(block.samples):
             for env_set in _combinations(block.env_set, sample, "env_set."):
                 task, identity, task_key = self._task(block, env_set)
@@ -72,6 +73,15 @@ class _Builder:
                 for hyperparameters in _combinations(block.set, sample, ""):
                     recipe = Recipe(block.algo, task, hyperparameters, protocol, identity)
                     self._add_cell(block, self.recipes.setdefault(recipe.key, recipe), task_key)
+
+    def _check_ranges(self, block: Block) -> None:
+        """Both ends must be valid, or whether a study is refused would depend on its draws."""
+        for end in ("low", "high") if block.is_search else ():
+            env_set, hyperparameters = (
+                {name: getattr(axis, end) if isinstance(axis, Span) else axis[0] for name, axis in axes.items()}
+                for axes in (block.env_set, block.set)
+            )
+            algorithm(block.algo).configure(self._task(block, env_set)[0], **hyperparameters)
 
     def _task(self, block: Block, env_set: dict[str, Any]) -> tuple[Task, dict[str, Any], str]:
         known = id(block.source.env), repr(plain(env_set))
@@ -109,7 +119,7 @@ class _Builder:
             label=block.label,
             algo=block.algo,
             env=env,
-            source=block.source.address,
+            source=task.name if block.source.address and ":" not in block.source.address else block.source.address,
             set={name: recipe.identity["config"][name] for name in block.set},
             env_set={name: task_values.get(name) for name in block.env_set},
             columns={},

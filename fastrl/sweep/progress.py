@@ -33,7 +33,7 @@ class Display(event.Listener):
         )
         self._said: set[str] = set()
         self._logged = time.monotonic()
-        self.subject = "the kernels"
+        self.subject = ""
         """What is being compiled, should anything be."""
 
     def say(self, message: str) -> None:

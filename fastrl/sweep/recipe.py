@@ -52,6 +52,7 @@ def task_identity(task: Task) -> dict[str, Any]:
         "code": task.code_hash(),
         "shape": [getattr(task, "state_size", None), spaces.observation_size, spaces.choices, plain(spaces.bounds)],
         "observation_space": str(spaces.observation),
+        "registered": None if task.compiled else plain(getattr(gymnasium.registry.get(task.name), "kwargs", None)),
         "params": plain(task.params),
         "options": {name: task.noise[name] if name in task.noise else getattr(task, name) for name in OPTIONS},
     }

@@ -86,7 +86,7 @@ def _section(number: int, panel: Panel, painter: figures.Painter, store: Store) 
         "number": number,
         "panel": panel,
         "verdict": verdict,
-        "warnings": comparisons.edges(panel),
+        "edges": comparisons.edges(panel),
         "standing": tables.ranking(panel, panel.standing[:MOST_ROWS], verdict.leads),
         "cells": tables.ranking(panel, panel.entries[:MOST_ROWS]) if picked else None,
         "setups": [(entry.name, _setup(entry, store)) for entry in panel.standing[:MOST_LINES]],
@@ -126,8 +126,9 @@ def _pictures(stem: str, panel: Panel, painter: figures.Painter, store: Store) -
     if any(len(entry.seeds) > MOST_CURVES for entry in entries):
         caption += f" First {MOST_CURVES:,} seeds."
     axes = ["steps", "seconds"] if panel.cell.curves is None else panel.cell.curves
-    for axis in axes if any(runs.values()) else ():
-        yield _picture(f"{stem}-curve-by-{axis}", caption, painter.learning(panel, runs, axis))
+    for axis in axes:
+        if any(points[-1, curves.COLUMNS.index(axis)] for own in runs.values() for points in own):
+            yield _picture(f"{stem}-curve-by-{axis}", caption, painter.learning(panel, runs, axis))
     for name, responses in list(comparisons.sensitivities(panel).items())[:MOST_SETTINGS]:
         caption = f"Sensitivity to {name}: the best cell at each value, with its 95% interval."
         svg = painter.sensitivity(panel.title, panel, name, responses[:MOST_LINES])

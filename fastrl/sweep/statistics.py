@@ -1,5 +1,6 @@
 """Estimates with intervals. Every bootstrap is seeded, so that the same runs give the same report."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -34,18 +35,24 @@ def mean_interval(values: np.ndarray, level: float = LEVEL) -> Interval:
     if count < 2:
         return UNKNOWN._replace(estimate=float(values[0])) if count else UNKNOWN
     smallest, largest = float(values.min()), float(values.max())
-    if smallest == largest:
+    if not smallest < largest:  # all tie, or all are NaN
         return Interval(smallest, smallest, smallest)
-    scale = max(-smallest, largest)  # scores may be too large to square
+    scale = 2.0 ** (math.frexp(max(-smallest, largest))[1] - 1)  # scores may be too large to square
     mean, deviation = float((values / scale).mean()), float((values / scale).std(ddof=1))
     standard = (values / scale - mean) / deviation
     mean, error, tail = mean * scale, deviation * scale / math.sqrt(count), (1 - level) / 2
-    reach = -float(stats.t.ppf(tail, count - 1)) * error
+    reach = _student_reach(count, level) * error
     low, high = mean - reach, mean + reach
     if count >= FEWEST_RESAMPLED:
         below, above = np.quantile(_bootstrap(standard, _student_t, count), [tail, 1 - tail]).tolist()
         low, high = min(low, max(mean - above * error, smallest)), max(high, min(mean - below * error, largest))
     return Interval(mean, low, high)
+
+
+@functools.lru_cache(maxsize=4096)
+def _student_reach(count: int, level: float) -> float:
+    """The half-width of Student's interval, in standard errors."""
+    return float(stats.t.ppf((1 + level) / 2, count - 1))
 
 
 def _student_t(samples: np.ndarray, axis: int) -> Any:
@@ -68,6 +75,7 @@ def _bootstrap(values: np.ndarray, statistic: Callable[..., Any], width: int) ->
     return np.asarray(result.bootstrap_distribution)
 
 
+@functools.lru_cache(maxsize=4096)
 def share_interval(successes: int, count: int) -> Interval:
     """A share, in Wilson's interval."""
     if not count:
@@ -80,7 +88,7 @@ def mean_band(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each column's mean, and the half-width of Student's interval about it."""
     if len(rows) < 2:
         return rows[0], np.zeros(rows.shape[1])
-    return rows.mean(axis=0), stats.sem(rows, axis=0) * stats.t.ppf((1 + LEVEL) / 2, len(rows) - 1)
+    return rows.mean(axis=0), stats.sem(rows, axis=0) * _student_reach(len(rows), LEVEL)
 
 
 def censored_median(costs: np.ndarray, solved: np.ndarray) -> float:
@@ -100,5 +108,5 @@ def interquartile_interval(scores: np.ndarray) -> Interval:
     if len(rows) < FEWEST_RESAMPLED:
         return UNKNOWN._replace(estimate=estimate)
     # Hesterberg's expansion: the percentile interval is too narrow on few seeds.
-    tail = stats.norm.cdf(math.sqrt(len(rows) / (len(rows) - 1)) * stats.t.ppf((1 - LEVEL) / 2, len(rows) - 1))
+    tail = stats.norm.sf(math.sqrt(len(rows) / (len(rows) - 1)) * _student_reach(len(rows), LEVEL))
     return Interval(estimate, *np.quantile(_bootstrap(rows, statistic, scores.size), [tail, 1 - tail]).tolist())

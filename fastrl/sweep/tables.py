@@ -61,8 +61,8 @@ def brief(panels: list[Panel]) -> Table:
     records = []
     for panel in panels:
         for place, entry in enumerate(panel.standing):
-            record = {"Task": "" if place else panel.title, "Algorithm": entry.name}
-            record["Score"] = "" if place else panel.metric_title
+            score = f"by {panel.metric_title}" + " on fresh seeds" * panel.is_fresh
+            record = {"Task": "" if place else panel.title, "Score": score, "Algorithm": entry.name}
             record |= {"Mean": number(entry.interval.estimate), "95% interval": bounds(entry.interval)}
             records.append(record | _counts(panel, entry))
     return _table(records, 3)
@@ -72,12 +72,17 @@ def notes(panels: list[Panel]) -> list[str]:
     return list(dict.fromkeys(entry.cell.note for panel in panels for entry in panel.finalists if entry.cell.note))
 
 
+def quoting(panels: list[Panel]) -> list[Panel]:
+    """Those whose grid quotes any figure of a paper's."""
+    grids = {panel.cell.grid for panel in panels if any(entry.cell.paper for entry in panel.finalists)}
+    return [panel for panel in panels if panel.cell.grid in grids]
+
+
 def beside_paper(panels: list[Panel]) -> Table | None:
-    """Our figures with the paper's in brackets, for the grids that quote any. Notes go by their number."""
-    quoting = {panel.cell.grid for panel in panels if any(entry.cell.paper for entry in panel.finalists)}
+    """Our figures with the paper's in brackets. Notes go by their number."""
     quoted = {name for panel in panels for entry in panel.finalists for name in entry.cell.paper}
     footnotes, records = notes(panels), []
-    for panel in (panel for panel in panels if panel.cell.grid in quoting):
+    for panel in quoting(panels):
         for place, entry in enumerate(sorted(panel.standing, key=lambda entry: entry.cell.number)):
             cell, ours = entry.cell, describe(entry, panel.measures)
             mark = f" [{footnotes.index(cell.note) + 1}]" if cell.note else ""
@@ -91,7 +96,7 @@ def beside_paper(panels: list[Panel]) -> Table | None:
 
 
 def failures(panels: list[Panel]) -> Table:
-    """Each cell's runs that diverged or raised, with the first cause of each kind."""
+    """Each cell's runs that diverged or raised, with the first cause of each kind; errors first."""
     records = []
     for panel in panels:
         for entry in (*panel.entries, *panel.fresh):
@@ -105,7 +110,7 @@ def failures(panels: list[Panel]) -> Table:
                     "First cause": runs[0]["cause"],
                 }
                 records.append(record | {"Seeds": seeds, "Runs": f"{len(runs):,}"})
-    return _table(records, 5)
+    return _table(sorted(records, key=lambda record: record["Status"] != "error"), 5)
 
 
 def census(panels: list[Panel]) -> str:

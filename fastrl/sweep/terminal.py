@@ -1,17 +1,19 @@
 """What the command prints when it is done."""
 
+import functools
 import sys
 
-import rich.box
 import rich.table
+from rich.cells import cell_len
 from rich.console import Console
 
 from fastrl.sweep import comparisons, tables
+from fastrl.sweep.panels import group
 from fastrl.sweep.plan import Plan, spell
 from fastrl.sweep.results import Results
 from fastrl.sweep.wording import counted
 
-MOST_PANELS, MOST_FAILURES = 24, 5
+MOST_PANELS, MOST_CAUSES = 24, 3
 PIPE_WIDTH = 160
 
 
@@ -34,40 +36,53 @@ def print_plan(plan: Plan) -> None:
 
 
 def print_results(results: Results) -> None:
-    console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else PIPE_WIDTH)
+    on_screen = sys.stdout.isatty()
+    console = Console(markup=False, highlight=False, emoji=False, width=None if on_screen else PIPE_WIDTH)
+    say = functools.partial(console.print, soft_wrap=not on_screen)
     plan, panels = results.plan, results.panels[:MOST_PANELS]
-    console.print(f"\n{plan.title}", style="bold")
+    say(f"\n{plan.title}", style="bold")
     if paper := tables.beside_paper(panels):
-        console.print(f"Ours, and in brackets the paper's{f': {plan.citation}' * bool(plan.citation)}.")
-        console.print(_drawn(paper))
-    else:
-        console.print(_drawn(tables.brief(panels)))
-        for panel in panels:
-            verdict = comparisons.verdict(panel)
-            if verdict.kind != "alone":
-                console.print(
-                    " ".join([f"{panel.title}: {verdict.headline}.", verdict.detail, *comparisons.edges(panel)])
-                )
+        say(f"Ours, and in brackets the paper's{f': {plan.citation}' * bool(plan.citation)}.")
+        _print_table(console, paper)
+    if unquoted := [panel for panel in panels if panel not in tables.quoting(panels)]:
+        _print_table(console, tables.brief(unquoted))
+    for panel in unquoted:
+        verdict = comparisons.verdict(panel)
+        if verdict.kind != "alone":
+            say(f"{panel.title}: {verdict.headline}", style="bold")
+            say(" ".join([verdict.detail, comparisons.edges(panel)]).rstrip())
     for number, note in enumerate(tables.notes(panels), 1):
-        console.print(f"[{number}] {note}")
+        say(f"[{number}] {note}")
     if len(results.panels) > len(panels):
-        console.print(f"These are {len(panels)} of {len(results.panels):,} tasks; summary.csv has them all.")
-    for task, name, status, cause, seeds, _ in tables.failures(results.panels).rows[:MOST_FAILURES]:
-        console.print(f"{status}: {name} on {task}, seeds {seeds}: {cause}", style="red", soft_wrap=True)
+        say(f"These are {len(panels)} of {len(results.panels):,} tasks; summary.csv has them all.")
+    causes = group(tables.failures(results.panels).rows, lambda row: row[3])
+    for (task, name, _, cause, seeds, _), *others in list(causes.values())[:MOST_CAUSES]:
+        more = f" and in {counted(len(others), 'other cell')}" * bool(others)
+        say(f"{name} on {task} (seeds {seeds}){more}: {cause}", style="red")
     for line in (*tables.caveats(plan, results.panels), tables.census(results.panels)):
-        console.print(line, soft_wrap=True)
+        say(line)
     console.print(f"Report: {results.folder / 'report.html'}", soft_wrap=True)
 
 
-def _drawn(table: tables.Table) -> rich.table.Table:
-    drawn = rich.table.Table(box=rich.box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for index, heading in enumerate(table.headings):
-        words = index < table.text_columns
-        longest = max(len(text) for text in (*heading.split(), *(row[index] for row in table.rows)))
-        # In a narrow terminal words fold, and numbers stay whole.
-        drawn.add_column(
-            heading, justify="left" if words else "right", overflow="fold", width=None if words else longest
-        )
-    for row in table.rows:
-        drawn.add_row(*row)
-    return drawn
+def _print_table(console: Console, table: tables.Table) -> None:
+    """The first two columns head each group of rows, so that the rest fit in 80 characters."""
+    headings, *rows = (row[2:] for row in (table.headings, *table.rows))
+    widths = [max(map(cell_len, (*heading.split(), *texts))) for heading, *texts in zip(headings, *rows)]
+    widths[0] = max(10, min(widths[0], console.width - sum(widths[1:]) - 2 * len(widths)))
+
+    def print_row(texts: list[str], style: str = "") -> None:
+        line = rich.table.Table.grid()
+        line.add_column(width=2)
+        line.add_column(width=widths[0], overflow="fold", vertical="bottom")
+        for width in widths[1:]:
+            line.add_column(width=width + 2, justify="right", vertical="bottom")
+        line.add_row("", *texts, style=style)
+        console.print(line)
+
+    console.print()
+    print_row(headings, "bold")
+    for full, row in zip(table.rows, rows):
+        if full[0]:
+            console.print(", ".join(filter(None, full[:2])), style="cyan")
+        print_row(row)
+    console.print()
