@@ -70,13 +70,14 @@ def _finish(figure: Any, path: Destination) -> Any:
 
 
 def learning_curve(
-    history: History | Mapping[str, History], path: Destination = None, *, x: str = "steps", y: str | None = None
+    history: History | Mapping[str, History], path: Destination = None, *, x: str | None = None, y: str | None = None
 ) -> Any:
     """Each training episode, and their running mean. A dict of histories gives a named curve each.
 
     Args:
         x: "steps", "episodes" or "seconds".
-        y: "returns" or "lengths". The default is returns, unless they are all 0 or -1 as on the pole tasks.
+        y: "returns" or "lengths". By default it draws returns against steps; or, if the returns are all
+            0 or -1 as on the pole tasks, lengths against episodes.
     """
     histories = dict(history) if isinstance(history, Mapping) else {"": history}
     for one in histories.values():
@@ -84,7 +85,7 @@ def learning_curve(
     if not any(len(one.returns) for one in histories.values()):
         raise ValueError("no episode has finished, so there is nothing to draw")
     only_failures = all(np.isin(one.returns, (0, -1)).all() for one in histories.values())
-    x = checks.choice("x", x, ("steps", "episodes", "seconds"))
+    x = checks.choice("x", x or ("episodes" if only_failures else "steps"), ("steps", "episodes", "seconds"))
     y = checks.choice("y", y or ("lengths" if only_failures else "returns"), ("returns", "lengths"))
     figure, (ax,) = _panels(path, 1, 1, (7.0, 3.6))
     lines = []
@@ -94,7 +95,8 @@ def learning_curve(
         times, sums = count if x == "episodes" else getattr(one, x), np.append(0.0, np.cumsum(values))
         window = np.minimum(count, max(1, len(values) // 25))
         shown = slice(None, None, -max(1, len(values) // MAX_POINTS))
-        lines += ax.plot(times[shown], ((sums[count] - sums[count - window]) / window)[shown])
+        _, last = np.unique(times[shown], return_index=True)  # of the episodes that ended on one step
+        lines += ax.plot(times[shown][last], ((sums[count] - sums[count - window]) / window)[shown][last])
         ax.plot(times[shown], values[shown], ".", color=lines[-1].get_color(), alpha=0.25, markersize=4)
     ax.set(xlabel=x, ylabel="return" if y == "returns" else "episode length (steps)")
     ax.set_yscale("log" if y == "lengths" and only_failures else "linear")
