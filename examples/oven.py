@@ -1,6 +1,6 @@
 """A plant of one's own, in kelvin and watts: train on it, and see how the controller copes with other loads.
 
-The plant can be swept too: python -m fastrl.sweep --algo ppo lfa-npg --env examples/oven.py:oven --steps 50000 --out DIR
+It can be swept too: python -m fastrl.sweep --algo ppo lfa-npg --env examples/oven.py:oven --steps 50000 --out DIR
 """
 
 import gymnasium

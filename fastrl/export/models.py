@@ -5,9 +5,18 @@ from typing import Any
 import numpy as np
 
 from fastrl.agents import Agent, actor_critic, cacla, encoders, linear_actor
+from fastrl.kernels import derivative_free, maximizers, newton, projected_newton, surface
 from fastrl.kernels.mlp import MLP
 
 _FUNCTIONS = {encoders.SAME: "", encoders.SIN: "sin", encoders.COS: "cos"}
+_SEARCHES = {
+    maximizers.Safeguarded: "newton",
+    maximizers.Printed: "newton_printed",
+    maximizers.Projected: "projected_newton",
+    derivative_free.Grid: "grid",
+    derivative_free.CrossEntropy: "cross_entropy",
+    derivative_free.NelderMead: "nelder_mead",
+}
 
 
 def describe_model(agent: Agent) -> dict[str, Any]:
@@ -19,6 +28,8 @@ def describe_model(agent: Agent) -> dict[str, Any]:
             return _mlp([(hidden[:-1].T, hidden[-1]), (output, offset)])
         case linear_actor.Actor():
             return _linear(model, agent.config.features)
+        case maximizers.Critic():
+            return _critic(model)
     raise TypeError(f"{type(agent).__name__} has no C template")
 
 
@@ -50,4 +61,22 @@ def _linear(actor: linear_actor.Actor, features: Any) -> dict[str, Any]:
         "waves": basis.waves,
         "first_wave": basis.first_wave,
         **({"terms": terms} if features == "paper" else {}),
+    }
+
+
+def _critic(critic: maximizers.Critic) -> dict[str, Any]:
+    hidden, output, _ = critic.surface.network.arrays("").values()
+    observed, convex = critic.surface.observed, critic.surface.convex
+    modules = derivative_free, maximizers, newton, projected_newton, surface
+    return {
+        "template": "q.c.jinja",
+        "search_template": f"maximizers/{_SEARCHES[type(critic.search)]}.c.jinja",
+        "search": critic.search,
+        "state_weights": hidden[:observed].T,
+        "action_weights": hidden[observed:-1].T,
+        "biases": hidden[-1],
+        "output_weights": output[0],
+        "convex": convex,
+        "uses_tanh": not convex,
+        **{module.__name__.rpartition(".")[2]: module for module in modules},  # for their constants
     }

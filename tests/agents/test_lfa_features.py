@@ -74,7 +74,7 @@ def test_the_learner_selects_the_feature_that_matters():
 
 
 def test_the_printed_method_estimates_q():
-    """With a constant feature, w is Q = 1 / (1 - gamma) for both actions, and a sample takes 2 / (1 - gamma) - 1 steps."""
+    """With a constant feature, w is Q = 1 / (1 - gamma), and a sample takes 2 / (1 - gamma) - 1 steps."""
     settings = {"critic_samples": 40_000, "critic_learning_rate": 0.01, "learning_rate": 0.5, "gamma": 0.8}
     task = clock(Discrete(2), max_episode_steps=300)
     agent = fastrl.LFANPG(task, method="printed", features=lambda o: (1.0,), initial_weights=[1, 1], **settings)
