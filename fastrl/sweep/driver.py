@@ -51,7 +51,7 @@ def run(
         backend: "threads", "processes", or "auto": threads for compiled plants and processes for the rest.
         scheduler: The address of a Dask scheduler, whose workers then do the runs.
         retry_errors: Run again the stored runs that raised.
-        report: Write report.html and its figures.
+        report: Write report.html and its figures. Without it, an earlier report.html is removed.
         progress: Draw a bar, and say what is going on.
         **values: Keys of a study, such as algo, env, seeds, steps, set and env_set. They override those of
             `study`. Here `env` may hold anything that `fastrl.make` takes.
@@ -60,7 +60,7 @@ def run(
         SweepError: The store or the workers failed. A run that raises does not: see `Results.errors`.
     """
     jobs = joblib.cpu_count() if jobs is None or jobs == -1 else checks.integer("jobs", jobs, 1, MAX_JOBS)
-    backend, folder = checks.choice("backend", backend, BACKENDS), Path(out).absolute()
+    backend, folder = checks.choice("backend", backend, BACKENDS), Path(out).expanduser().absolute()
     if folder.exists() and not folder.is_dir():
         raise ValueError(f"{out} is a file; the results need a folder")
     plan, recipes = expand(read_study(study, values))
@@ -70,7 +70,7 @@ def run(
         stack.enter_context(threadpoolctl.threadpool_limits(1))
         _warm_up(plan, recipes.values(), display)
         dask = stack.enter_context(cluster.connect(scheduler, display.say)) if scheduler else None
-        workers = Workers(recipes, jobs, backend, dask)
+        workers = Workers(recipes, jobs, backend, dask, display.say)
         waiting = functools.partial(display.say, f"Waiting for another sweep to finish with {out}")
         stack.enter_context(store.lock(folder, waiting))
         target = stack.enter_context(store.writing(folder))

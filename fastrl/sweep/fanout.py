@@ -58,15 +58,27 @@ class Backlog:
 
 
 class Workers:
-    def __init__(self, recipes: dict[str, Recipe], jobs: int, backend: str, dask: cluster.DaskBackend | None) -> None:
-        """It raises if a recipe that has to travel cannot."""
+    def __init__(
+        self,
+        recipes: dict[str, Recipe],
+        jobs: int,
+        backend: str,
+        dask: cluster.DaskBackend | None,
+        say: Callable[[str], None],
+    ) -> None:
+        """It raises if a recipe cannot travel as was asked."""
         self._recipes, self._jobs, self._dask = recipes, jobs, dask
 
         def travels(recipe: Recipe) -> bool:
             own_process = backend == "processes" or (backend == "auto" and not recipe.task.compiled)
             return dask is not None or (own_process and jobs > 1)
 
-        self._parcels = worker.pack(filter(travels, recipes.values()))
+        def stuck(reason: str) -> None:
+            if dask or backend == "processes":
+                raise ValueError(f"{reason}; make that object in the environment's __init__")
+            say(f"{reason}, so it runs in this one")
+
+        self._parcels = worker.pack(filter(travels, recipes.values()), stuck)
 
     def run(self, seeds: dict[str, np.ndarray], receive: Receiver) -> None:
         """Run these seeds of each key. `receive` gets their outcomes in this thread, as they come."""

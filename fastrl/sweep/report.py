@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import jinja2
 
+from fastrl.files import replacing
 from fastrl.sweep import comparisons, curves, figures, tables, wording
-from fastrl.sweep.files import replacing
 from fastrl.sweep.panels import Entry, Panel
 from fastrl.sweep.plan import Plan, spell
 from fastrl.sweep.store import Store

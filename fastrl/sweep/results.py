@@ -9,9 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastrl import checks
-from fastrl.sweep import curves, files, store, summary
+from fastrl.sweep import curves, store, summary
+from fastrl.sweep.csvfile import write_csv
+from fastrl.sweep.errors import SweepError
 from fastrl.sweep.measures import MEASURES
 from fastrl.sweep.panels import Entry, panels
+from fastrl.sweep.wording import counted
 
 if TYPE_CHECKING:
     from fastrl.agents import Agent
@@ -119,7 +122,8 @@ class Results:
 
     def __repr__(self) -> str:
         runs = sum(len(entry.runs) for entry in self._entries)
-        return f"<Results of {self.plan.title!r} in {self.folder}: {len(self._entries):,} cells, {runs:,} runs>"
+        size = f"{counted(len(self._entries), 'cell')}, {counted(runs, 'run')}"
+        return f"<Results of {self.plan.title!r} in {self.folder}: {size}>"
 
     def _entry(self, cell: int) -> Entry:
         number = checks.integer("cell", cell, 1, len(self._entries))
@@ -131,11 +135,18 @@ class Results:
 
 def write_files(results: Results, source: store.Store, report: bool) -> None:
     """The caller holds the folder's lock."""
+    try:
+        _write_files(results, source, report)
+    except OSError as error:
+        raise SweepError(f"cannot write in {results.folder}: {error}. The runs are safe in the store") from error
+
+
+def _write_files(results: Results, source: store.Store, report: bool) -> None:
     folder = results.folder
-    files.write_csv(folder / "runs.csv", results._records(results._entries))
-    files.write_csv(folder / "summary.csv", results.summary)
+    write_csv(folder / "runs.csv", results._records(results._entries))
+    write_csv(folder / "summary.csv", results.summary)
     if results._fresh:
-        files.write_csv(folder / "fresh-runs.csv", results._records(results._fresh))
+        write_csv(folder / "fresh-runs.csv", results._records(results._fresh))
     else:
         (folder / "fresh-runs.csv").unlink(missing_ok=True)
     if report:
@@ -148,5 +159,6 @@ def write_files(results: Results, source: store.Store, report: bool) -> None:
 
 def load(folder: str | os.PathLike[str], sweep: int | None = None) -> Results:
     """The results in `folder`, finished or not: those of its latest sweep, or of an earlier one by number."""
-    with store.reading(Path(folder)) as source:
-        return Results(Path(folder).absolute(), source, sweep)
+    path = Path(folder).expanduser().absolute()
+    with store.reading(path) as source:
+        return Results(path, source, sweep)

@@ -11,7 +11,7 @@ from scipy import stats
 LEVEL = 0.95
 RESAMPLES = 1999
 FEWEST_RESAMPLED = 5
-"""Fewer values than this have too few distinct resamples, and get Student's interval alone."""
+"""Fewer values than this have too few distinct resamples, and get Student's interval alone; none if they tie."""
 BATCH_VALUES = 1 << 18
 """Resampled values held at once; few enough to stay in the processor's cache."""
 
@@ -32,11 +32,11 @@ def mean_interval(values: np.ndarray, level: float = LEVEL) -> Interval:
     when most scores tie, so it is not let past the scores' range.
     """
     count = len(values)
-    if count < 2:
-        return UNKNOWN._replace(estimate=float(values[0])) if count else UNKNOWN
+    if not count:
+        return UNKNOWN
     smallest, largest = float(values.min()), float(values.max())
     if not smallest < largest:  # all tie, or all are NaN
-        return Interval(smallest, smallest, smallest)
+        return Interval(*[smallest] * 3) if count >= FEWEST_RESAMPLED else UNKNOWN._replace(estimate=smallest)
     scale = 2.0 ** (math.frexp(max(-smallest, largest))[1] - 1)  # scores may be too large to square
     mean, deviation = float((values / scale).mean()), float((values / scale).std(ddof=1))
     standard = (values / scale - mean) / deviation

@@ -50,13 +50,22 @@ def family(recipe: Recipe) -> tuple[str, str]:
     return recipe.identity["algo"], recipe.identity["task"]["code"]
 
 
-def pack(recipes: Iterable[Recipe]) -> dict[str, Parcel]:
-    """Parcels by key. They hold the user's own code, since a worker may not have the files."""
+def pack(recipes: Iterable[Recipe], stuck: Callable[[str], None]) -> dict[str, Parcel]:
+    """Parcels by key. `stuck` is told why, of each recipe that cannot be packed.
+
+    They hold the user's own code: a worker may lack the files, or have imported them before an edit.
+    """
+    parcels = {}
     modules = _users_modules()
     for module in modules:
         cloudpickle.register_pickle_by_value(module)
     try:
-        return {recipe.key: (engine_hash(), _pickle(recipe)) for recipe in recipes}
+        for recipe in recipes:
+            try:
+                parcels[recipe.key] = engine_hash(), _pickle(recipe)
+            except Exception as error:  # pickling runs the user's code
+                stuck(f"{recipe.task.name} cannot be sent to other processes ({error})")
+        return parcels
     finally:
         for module in modules:
             cloudpickle.unregister_pickle_by_value(module)
@@ -81,13 +90,7 @@ def _pickle(recipe: Recipe) -> bytes:
     if spec and isinstance(spec.entry_point, str):
         creator: Any = gymnasium.envs.registration.load_env_creator(spec.entry_point)
         spec = dataclasses.replace(spec, entry_point=creator)
-    try:
-        return bytes(cloudpickle.dumps((recipe, spec)))
-    except Exception as error:  # pickling runs the user's code
-        raise ValueError(
-            f"{recipe.task.name} cannot be sent to other processes ({error}); "
-            "give a function that makes it, or run with one job"
-        ) from error
+    return bytes(cloudpickle.dumps((recipe, spec)))
 
 
 @functools.lru_cache(maxsize=1024)

@@ -67,11 +67,11 @@ def cluster(folder, workers):
     local = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
     card = folder / "scheduler.json"
     with contextlib.ExitStack() as stack:
-        stack.enter_context(started("scheduler", *local, "--port", 0, "--scheduler-file", card, **options))
+        scheduler = stack.enter_context(started("scheduler", *local, "--port", 0, "--scheduler-file", card, **options))
         wait_until(lambda: card.exists() and card.read_text().rstrip().endswith("}"))
         address = json.loads(card.read_text())["address"]
         words = "worker", address, *local, "--nthreads", 1, "--no-nanny"
-        yield address, [stack.enter_context(started(*words, **options)) for _ in range(workers)]
+        yield address, scheduler, [stack.enter_context(started(*words, **options)) for _ in range(workers)]
 
 
 def test_the_same_results_on_any_workers_even_if_one_is_killed(tmp_path):
@@ -96,7 +96,7 @@ def test_the_same_results_on_any_workers_even_if_one_is_killed(tmp_path):
 
     log = tmp_path / "log"
     slow = {"env": DRIFT, "seeds": 40, "episodes": 1, "env_set": {"pause": 0.004, "log": str(log)}}
-    with cluster(tmp_path / "cluster", 2) as (address, workers):
+    with cluster(tmp_path / "cluster", 2) as (address, scheduler, workers):
         run(tmp_path / "dask", scheduler=address, **mixed)
         assert outcomes(tmp_path / "dask") == expected
 
@@ -116,7 +116,12 @@ def test_the_same_results_on_any_workers_even_if_one_is_killed(tmp_path):
             wait_until(lambda: workers[1].pid in logged(tmp_path / "b"))
             driver.send_signal(signal.SIGINT)
             assert driver.wait(PATIENCE) == 130
-        assert len(run(tmp_path / "after", scheduler=address).runs) == 3
+
+        with started(*command(tmp_path / "orphaned", endless, "--scheduler", address)) as driver:
+            wait_until(lambda: logged(tmp_path / "b").count(workers[1].pid) > 1)
+            scheduler.kill()
+            _, errors = driver.communicate(timeout=PATIENCE)
+        assert driver.returncode == 1 and "the workers failed" in errors
     run(tmp_path / "unbroken", jobs=2, **slow)
     assert outcomes(tmp_path / "wounded") == outcomes(tmp_path / "unbroken")
 
@@ -126,6 +131,19 @@ def test_a_worker_with_another_engine_stops_the_sweep(tmp_path, monkeypatch):
     with pytest.raises(sweep.SweepError, match="another version of fastrl"):
         run(tmp_path, jobs=2, backend="processes")
     assert stored(tmp_path) == 0
+
+
+def test_an_environment_that_cannot_be_pickled_runs_here(tmp_path, capsys):
+    lock = threading.Lock()
+
+    def rig():
+        with lock:
+            return plants.Drift()
+
+    assert [record["status"] for record in run(tmp_path, env=rig, jobs=2, progress=True).runs] == ["ok"] * 3
+    assert "so it runs in this one" in capsys.readouterr().err
+    with pytest.raises(ValueError, match="Drift cannot be sent to other processes"):
+        run(tmp_path, env=rig, jobs=2, backend="processes")
 
 
 def test_each_run_has_one_thread(tmp_path, monkeypatch):

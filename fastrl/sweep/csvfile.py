@@ -1,28 +1,14 @@
-"""The files beside the store. Each is written whole or not at all."""
+"""Records as a CSV file that is safe to open in a spreadsheet."""
 
-import contextlib
 import csv
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from fastrl.sweep.errors import SweepError
+from fastrl.files import replacing
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-
-
-@contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yields a draft to write, which then takes the file's place. The caller holds the folder's lock."""
-    draft = path.with_name(f".{path.name}.draft")
-    try:
-        yield draft
-        draft.replace(path)
-    except OSError as error:
-        raise SweepError(f"cannot write {path}: {error.strerror}. The runs are safe in the store") from error
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def write_csv(path: Path, records: Iterable[dict[str, Any]]) -> None:
