@@ -53,8 +53,8 @@ def swept(tmp_path):
 def test_two_jobs_against_one_on_runs_of_10_ms(benchmark, swept):
     (seconds,) = quickest(lambda: by_hand(10, 25_000))
     steps = round(25_000 * 0.1 / seconds)
-    one, two = benchmark.pedantic(quickest, (lambda: swept(400, steps, 1), lambda: swept(400, steps, 2)))
-    benchmark.extra_info.update(milliseconds_a_run=one / 400 * 1e3, speedup=one / two)
+    one, two = benchmark.pedantic(quickest, (lambda: swept(800, steps, 1), lambda: swept(800, steps, 2)))
+    benchmark.extra_info.update(milliseconds_a_run=one / 800 * 1e3, speedup=one / two)
     assert one / two >= 1.8
 
 
