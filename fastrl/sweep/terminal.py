@@ -71,12 +71,11 @@ def _print_table(console: Console, table: tables.Table) -> None:
     widths[0] = max(10, min(widths[0], console.width - sum(widths[1:]) - 2 * len(widths)))
 
     def print_row(texts: list[str], style: str = "") -> None:
-        line = rich.table.Table.grid()
-        line.add_column(width=2)
+        line = rich.table.Table.grid(padding=(0, 0, 0, 2), collapse_padding=False, pad_edge=True)
         line.add_column(width=widths[0], overflow="fold", vertical="bottom")
         for width in widths[1:]:
-            line.add_column(width=width + 2, justify="right", vertical="bottom")
-        line.add_row("", *texts, style=style)
+            line.add_column(width=width, justify="right", vertical="bottom")
+        line.add_row(*texts, style=style)
         console.print(line)
 
     console.print()
