@@ -18,6 +18,7 @@ import numpy as np
 
 from fastrl import checks
 from fastrl.errors import PlantError
+from fastrl.kernels.pipeline import Pipeline
 
 _LIBRARIES = {*sys.stdlib_module_names, "numpy", "numba", "scipy", "gymnasium"}
 
@@ -168,7 +169,8 @@ def rebuild(function: Callable[..., Any], wrap: Callable[[Any], Any], tag: str =
 def jit(function: Callable[..., Any], trusted: bool = False) -> Any:
     """For code that kernels call. Unless `trusted`, it may allocate and its indexing is checked."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
-    return numba.njit(function, boundscheck=not trusted, _nrt=not trusted, **options)
+    extra = {"_nrt": False, "pipeline_class": Pipeline} if trusted else {"_nrt": True, "boundscheck": True}
+    return numba.njit(function, **options, **extra)
 
 
 def compile_checked(dispatcher: Any, arguments: tuple[Any, ...], label: str, params: list[str]) -> Any:

@@ -8,12 +8,11 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import compiler, types
-from numba.core.codegen import JITCodeLibrary
-from numba.core.registry import cpu_target
+from numba.core import types
 from numba.extending import lower_builtin, type_callable
 
 from fastrl.kernels.cache import HASHED, KernelCache
+from fastrl.kernels.pipeline import Pipeline, compile_helper
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -25,7 +24,9 @@ _implementations: dict[tuple[Any, Any], Callable[..., Any]] = {}
 
 def kernel(function: Function, *, nogil: bool = True) -> Function:
     """Compile `function` on its first call, or load it from the disk cache."""
-    dispatcher = numba.njit(function, nogil=nogil, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)
+    dispatcher = numba.njit(
+        function, nogil=nogil, error_model="numpy", no_cfunc_wrapper=True, _nrt=False, pipeline_class=Pipeline
+    )
     if function.__module__.startswith(HASHED):  # the cache would not notice an edit to any other
         dispatcher._cache = KernelCache(function)
     return cast(Function, dispatcher)
@@ -44,7 +45,7 @@ def helper(function: Function, *, inline: bool = True) -> Function:
         if arguments not in compiled:
             kind = getattr(arguments[0], "instance_class", None) if arguments else None
             body = _implementations.get((function, kind), function)
-            compiled[arguments] = _compile_for_linking(body, arguments, inline)
+            compiled[arguments] = compile_helper(body, arguments, inline)
         return compiled[arguments]
 
     @type_callable(function)
@@ -81,30 +82,3 @@ def implements(generic: Callable[..., Any], kind: type) -> Callable[[Function], 
         return function
 
     return register
-
-
-class _LinkOnlyLibrary(JITCodeLibrary):
-    """LLVM IR that is optimised only as part of the kernel that links it.
-
-    Numba would otherwise optimise and assemble each helper on its own, and again within each caller.
-    """
-
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
-
-
-def _compile_for_linking(function: Callable[..., Any], arguments: tuple[Any, ...], inline: bool) -> Any:
-    flags = compiler.Flags()
-    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-    flags.nrt = False
-    flags.error_model = "numpy"
-    flags.forceinline = inline
-    typing, target = cpu_target.typing_context, cpu_target.target_context
-    library = _LinkOnlyLibrary(target.codegen(), function.__qualname__)
-    return compiler.compile_extra(typing, target, function, arguments, None, flags, {}, library)
