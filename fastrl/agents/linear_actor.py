@@ -18,9 +18,10 @@ from fastrl.kernels import distributions
 from fastrl.kernels.functions import sin_turns
 from fastrl.kernels.jit import Record, helper, implements, kernel, large_helper
 from fastrl.kernels.linalg import multiply
-from fastrl.kernels.mlp import MLP, forward
+from fastrl.kernels.mlp import MLP
+from fastrl.kernels.pointers import matrix
 from fastrl.kernels.random import normal, random
-from fastrl.kernels.simd import LANES, load, splat, store
+from fastrl.kernels.simd import LANES, PAD, load, splat, store
 
 MAX_PAIRED = 12
 """With more inputs than this the critic takes their squares, not every pairwise product."""
@@ -96,7 +97,12 @@ def expand(basis: Basis, block: np.ndarray, features: np.ndarray, samples: int, 
 @helper
 def distribute(actor: Any, samples: int) -> None:
     """From the features to the distribution."""
-    forward(actor.network, actor.features[1:], actor.outputs, samples)
+    weights, layer, y = actor.network.weights, actor.network.layers[0], actor.outputs
+    for row in range(len(y)):
+        for k in range(0, samples, PAD):
+            store(y, (row, k), splat(weights[layer.biases + row], PAD))
+    theta = matrix(weights, 0, layer.outputs, layer.inputs)
+    multiply(theta, False, actor.features[1 : 1 + layer.inputs], y[: layer.outputs], samples, True)
     if actor.discrete:
         for k in range(0, samples, LANES):
             distributions.normalize(actor.outputs, k)

@@ -1,5 +1,6 @@
 """Helpers for writing plants."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -33,3 +34,22 @@ def clip(x: float, low: float, high: float) -> float:
 def wrap_angle(angle: float) -> float:
     """The same angle in [-pi, pi]. NaN and infinity give NaN."""
     return float(angle - 2.0 * np.pi * np.rint(angle * (0.5 / np.pi)))
+
+
+_SIN = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(10))
+_COS = tuple((-1) ** k / math.factorial(2 * k + 2) for k in range(10))
+
+
+def _series(c: tuple[float, ...], s: float) -> float:
+    """c[0] + c[1] s + ... + c[9] s^9, in pairs that the CPU can work on at once."""
+    s2 = s * s
+    s4 = s2 * s2
+    low, high = (c[0] + c[1] * s) + (c[2] + c[3] * s) * s2, (c[4] + c[5] * s) + (c[6] + c[7] * s) * s2
+    return low + high * s4 + (c[8] + c[9] * s) * (s4 * s4)
+
+
+def sin_cos(angle: float) -> tuple[float, float]:
+    """Both at once, within 1e-15 (1 + |angle|). Compiled, it is quicker than math.sin and math.cos."""
+    half_turns = np.rint(angle * (1.0 / np.pi))
+    x, flip = angle - half_turns * np.pi, 1.0 - 2.0 * abs(half_turns - 2.0 * np.rint(0.5 * half_turns))
+    return flip * x * _series(_SIN, x * x), flip - flip * x * x * _series(_COS, x * x)

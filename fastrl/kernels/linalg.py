@@ -5,6 +5,7 @@ of features works without padding. Their rows are padded to a multiple of 16 col
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -39,42 +40,69 @@ def data_matrix(features: int, samples: int) -> np.ndarray:
 
 
 @helper
-def _panel(a: np.ndarray, transposed: bool, b: np.ndarray, c: np.ndarray, j: int, add: bool, zero: Vector) -> None:
-    """The columns of c from j on, as many as `zero` has lanes, four rows at a time."""
-    last = len(c) - 1
+def finish(rule: Any, product: Vector, c: np.ndarray, i: int, j: int) -> Vector:
+    """What to write at c[i, j] for a product, while that is still in a register. Named tuples implement other rules."""
+    return product + load(c, (i, j), product) if rule else product
+
+
+@helper
+def _panel(a: np.ndarray, transposed: bool, b: np.ndarray, c: np.ndarray, j: int, rule: Any) -> None:
+    """The columns of c from j on, WIDE of them, four rows at a time."""
+    last, zero = len(c) - 1, splat(0.0, WIDE)
     across, along = (1, a.shape[1]) if transposed else (a.shape[1], 1)
     for i0 in range(0, len(c), 4):
         # Past the edge a tile computes the last row again.
         i1, i2, i3 = min(i0 + 1, last), min(i0 + 2, last), min(i0 + 3, last)
         c0 = c1 = c2 = c3 = zero
-        if add:
-            c0, c1 = load(c, (i0, j), zero), load(c, (i1, j), zero)
-            c2, c3 = load(c, (i2, j), zero), load(c, (i3, j), zero)
         for k in range(len(b)):
             x = load(b, (k, j), zero)
             c0 = fma(item(a, i0 * across + k * along), x, c0)
             c1 = fma(item(a, i1 * across + k * along), x, c1)
             c2 = fma(item(a, i2 * across + k * along), x, c2)
             c3 = fma(item(a, i3 * across + k * along), x, c3)
+        c0, c1 = finish(rule, c0, c, i0, j), finish(rule, c1, c, i1, j)
+        c2, c3 = finish(rule, c2, c, i2, j), finish(rule, c3, c, i3, j)
         store(c, (i0, j), c0)
         store(c, (i1, j), c1)
         store(c, (i2, j), c2)
         store(c, (i3, j), c3)
 
 
+@helper
+def _tall_panel(a: np.ndarray, transposed: bool, b: np.ndarray, c: np.ndarray, j: int, rule: Any) -> None:
+    """The same for one register's width, eight rows at a time: four would leave the multipliers waiting."""
+    last, zero = len(c) - 1, splat(0.0, REGISTER)
+    across, along = (1, a.shape[1]) if transposed else (a.shape[1], 1)
+    for i in range(0, len(c), 8):
+        c0 = c1 = c2 = c3 = c4 = c5 = c6 = c7 = zero
+        for k in range(len(b)):
+            x, at = load(b, (k, j), zero), k * along
+            c0 = fma(item(a, i * across + at), x, c0)
+            c1 = fma(item(a, min(i + 1, last) * across + at), x, c1)
+            c2 = fma(item(a, min(i + 2, last) * across + at), x, c2)
+            c3 = fma(item(a, min(i + 3, last) * across + at), x, c3)
+            c4 = fma(item(a, min(i + 4, last) * across + at), x, c4)
+            c5 = fma(item(a, min(i + 5, last) * across + at), x, c5)
+            c6 = fma(item(a, min(i + 6, last) * across + at), x, c6)
+            c7 = fma(item(a, min(i + 7, last) * across + at), x, c7)
+        sums = c0, c1, c2, c3, c4, c5, c6, c7
+        for row in range(min(8, len(c) - i)):
+            store(c, (i + row, j), finish(rule, sums[row], c, i + row, j))
+
+
 @large_helper
-def multiply(a: np.ndarray, transposed: bool, b: np.ndarray, c: np.ndarray, samples: int, add: bool) -> None:
-    """c = a b, or a'b if `transposed`; added to c if `add`. Columns up to the next multiple of 8 are written."""
+def multiply(a: np.ndarray, transposed: bool, b: np.ndarray, c: np.ndarray, samples: int, rule: Any) -> None:
+    """c = a b, or a'b if `transposed`. Columns up to the next multiple of 16 may be written.
+
+    `rule` is True to add to c, False to overwrite it, or a named tuple that implements `finish`.
+    """
     j = 0
-    while j + WIDE - LANES < samples:
-        _panel(a, transposed, b, c, j, add, splat(0.0, WIDE))
+    while j + WIDE - REGISTER < samples:
+        _panel(a, transposed, b, c, j, rule)
         j += WIDE
-    if WIDE > PAD:
-        while j + LANES < samples:
-            _panel(a, transposed, b, c, j, add, splat(0.0, PAD))
-            j += PAD
-    if j < samples:
-        _panel(a, transposed, b, c, j, add, splat(0.0, LANES))
+    while j < samples:
+        _tall_panel(a, transposed, b, c, j, rule)
+        j += REGISTER
 
 
 @helper
@@ -95,10 +123,10 @@ def add_outer(a: np.ndarray, b: np.ndarray, c: np.ndarray, samples: int, upper: 
     up to three columns past it are then overwritten.
     """
     last_a, last_b = len(a) - 1, len(b) - 1
-    for i0 in range(0, len(a), 3):
-        i1, i2 = min(i0 + 1, last_a), min(i0 + 2, last_a)
-        for j0 in range(i0 // 4 * 4 if upper else 0, len(b), 4):
-            j1, j2, j3 = min(j0 + 1, last_b), min(j0 + 2, last_b), min(j0 + 3, last_b)
+    for j0 in range(0, len(b), 4):
+        j1, j2, j3 = min(j0 + 1, last_b), min(j0 + 2, last_b), min(j0 + 3, last_b)
+        for i0 in range(0, min(j0 + 4, len(a)) if upper else len(a), 3):
+            i1, i2 = min(i0 + 1, last_a), min(i0 + 2, last_a)
             p0 = p1 = p2 = p3 = q0 = q1 = q2 = q3 = r0 = r1 = r2 = r3 = splat(0.0, REGISTER)
             for k in range(0, samples, REGISTER):
                 p, q, r = load(a, (i0, k), REGISTER), load(a, (i1, k), REGISTER), load(a, (i2, k), REGISTER)

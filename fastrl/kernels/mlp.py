@@ -13,13 +13,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fastrl.kernels.functions import tanh
-from fastrl.kernels.jit import Record, helper, kernel, large_helper
-from fastrl.kernels.linalg import add_outer, data_matrix, multiply
+from fastrl.kernels.jit import Record, helper, implements, kernel, large_helper
+from fastrl.kernels.linalg import add_outer, data_matrix, finish, multiply
 from fastrl.kernels.pointers import item, matrix
 from fastrl.kernels.random import uniform
-from fastrl.kernels.simd import LANES, PAD, REGISTER, f32, fma, load, splat, store, total
+from fastrl.kernels.simd import LANES, PAD, REGISTER, Vector, f32, fma, load, splat, store, total
 
-BLOCK = 128
+BLOCK = 256
 """Samples that pass through a network together: few enough for its activations to stay in the cache."""
 
 LAYER = np.dtype([(name, np.int64) for name in ("inputs", "outputs", "units", "weights", "biases", "row")])
@@ -71,6 +71,32 @@ def gather(table: np.ndarray, order: np.ndarray, first: int, samples: int, x: np
             store(x, (i, k), splat(item(table, start + i), 1))
 
 
+class Biased(NamedTuple):
+    """Finishes a product as a layer: with the biases that start at weights[biases], and tanh if `squash`."""
+
+    weights: np.ndarray
+    biases: int
+    squash: bool
+
+
+@implements(finish, Biased)
+def _activate(rule: Biased, product: Vector, c: np.ndarray, i: int, j: int) -> Vector:
+    z = product + item(rule.weights, rule.biases + i)
+    return tanh(z) if rule.squash else z
+
+
+class Through(NamedTuple):
+    """Carries a derivative back through the tanh that gave h."""
+
+    h: np.ndarray
+
+
+@implements(finish, Through)
+def _through(rule: Through, product: Vector, c: np.ndarray, i: int, j: int) -> Vector:
+    h = load(rule.h, (i, j), product)
+    return product * fma(-h, h, 1.0)
+
+
 @large_helper
 def forward(mlp: MLP, x: np.ndarray, values: np.ndarray, samples: int) -> None:
     below, width = x, x.shape[1]
@@ -78,17 +104,13 @@ def forward(mlp: MLP, x: np.ndarray, values: np.ndarray, samples: int) -> None:
         layer = mlp.layers[depth]
         weights = matrix(mlp.weights, layer.weights, layer.outputs, layer.inputs)
         h = matrix(values, layer.row * values.shape[1], layer.outputs, values.shape[1])
-        multiply(weights, False, matrix(below, 0, layer.inputs, width), h, samples, False)
-        for unit in range(layer.units):
-            bias = item(mlp.weights, layer.biases + unit)
-            if depth < len(mlp.layers) - 1:
-                for k in range(0, samples, REGISTER):
-                    store(h, (unit, k), tanh(load(h, (unit, k), REGISTER) + bias))
-            else:
-                for k in range(0, samples, LANES):
-                    store(
-                        h, (unit, k), (load(h, (unit, k), LANES) if unit < layer.outputs else splat(0.0, LANES)) + bias
-                    )
+        squash = depth < len(mlp.layers) - 1
+        multiply(
+            weights, False, matrix(below, 0, layer.inputs, width), h, samples, Biased(mlp.weights, layer.biases, squash)
+        )
+        for unit in range(layer.outputs, layer.units):
+            for k in range(0, samples, LANES):
+                store(h, (unit, k), splat(mlp.weights[layer.biases + unit], LANES))
         below, width = h, values.shape[1]
 
 
@@ -105,21 +127,16 @@ def backward(
         layer = mlp.layers[depth]
         delta = matrix(deltas, layer.row * width, layer.outputs, width)
         for unit in range(layer.units):
-            sums = splat(0.0, REGISTER)
-            for k in range(0, samples, REGISTER):
-                d = load(delta, (unit, k), REGISTER)
-                if depth < len(mlp.layers) - 1:
-                    h = load(values, (layer.row + unit, k), REGISTER)
-                    d = d * fma(-h, h, 1.0)
-                    store(delta, (unit, k), d)
-                sums = sums + d
+            sums = splat(0.0, PAD)
+            for k in range(0, samples, PAD):
+                sums = sums + load(delta, (unit, k), PAD)
             gradient[layer.biases + unit] += total(sums)
         start = (layer.row - layer.inputs) * width
         below = matrix(values, start, layer.inputs, width) if depth else matrix(x, 0, layer.inputs, x.shape[1])
         add_outer(delta, below, matrix(gradient, layer.weights, layer.outputs, layer.inputs), samples, False)
         if depth:
             weights = matrix(mlp.weights, layer.weights, layer.outputs, layer.inputs)
-            multiply(weights, True, delta, matrix(deltas, start, layer.inputs, width), samples, False)
+            multiply(weights, True, delta, matrix(deltas, start, layer.inputs, width), samples, Through(below))
 
 
 @helper

@@ -11,7 +11,7 @@ import scipy.stats
 from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
 import fastrl
-from fastrl.envs.physics import wrap_angle
+from fastrl.envs.physics import sin_cos, wrap_angle
 from tests.probes import run_python
 
 
@@ -181,6 +181,12 @@ def test_mistakes_in_reset_and_observe():
         fastrl.CACLA(plant(reset=lambda state, params, rng: np.ones(4)))
     with pytest.raises(fastrl.PlantError, match=r"observe \(too_wide\) failed at reset: IndexError"):
         fastrl.CACLA(plant(observe=too_wide, observation_space=Box(0, 1, (2,)))).learn(1)
+
+
+def test_sin_cos():
+    angles = np.linspace(-50, 50, 100_001)
+    errors = np.abs(np.array(sin_cos(angles)) - [np.sin(angles), np.cos(angles)])
+    assert (errors <= 1e-15 * (1 + abs(angles))).all()
 
 
 def test_wrapping_an_angle_ends():

@@ -15,14 +15,14 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 
-from fastrl.envs.physics import clip, rk4, wrap_angle
+from fastrl.envs.physics import clip, rk4, sin_cos, wrap_angle
 from fastrl.envs.plant import Plant
 from fastrl.envs.tasks.cart_pole import reset
 
 
 def rates(state: Any, torque: float, p: Any) -> tuple[float, float, float, float]:
     angle1, angle2, spin1, spin2 = state
-    sin1, cos1, sin2, cos2 = math.sin(angle1), math.cos(angle1), math.sin(angle2), math.cos(angle2)
+    (sin1, cos1), (sin2, cos2) = sin_cos(angle1), sin_cos(angle2)
     coupling, elbow = p.mass2 * p.length1 * p.center2, p.mass2 * p.center2 * p.center2 + p.inertia2
     shoulder = p.mass1 * p.center1 * p.center1 + p.mass2 * p.length1 * p.length1 + p.inertia1
     d1, d2 = shoulder + elbow + 2.0 * coupling * cos2, elbow + coupling * cos2
@@ -40,14 +40,13 @@ def step(state: np.ndarray, action: np.ndarray, p: Any, rng: Any) -> tuple[float
         clip(state[2], -p.max_speed1, p.max_speed1),
         clip(state[3], -p.max_speed2, p.max_speed2),
     )
-    reached = -math.cos(state[0]) - math.cos(state[0] + state[1]) > p.goal_height
+    reached = -sin_cos(state[0])[1] - sin_cos(state[0] + state[1])[1] > p.goal_height
     return 0.0 if reached else -1.0, reached
 
 
 def observe(state: np.ndarray, observation: np.ndarray, p: Any) -> None:
-    angle1, angle2 = state[0], state[1]
-    observation[0], observation[1] = math.cos(angle1), math.sin(angle1)
-    observation[2], observation[3] = math.cos(angle2), math.sin(angle2)
+    observation[1], observation[0] = sin_cos(state[0])
+    observation[3], observation[2] = sin_cos(state[1])
     observation[4], observation[5] = state[2], state[3]
 
 
