@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastrl.agents.replay import LIVE, TERMINAL, Replay, draw
+from fastrl.agents.replay import LIVE, TERMINAL, Replay, draw, kind_of, share
 from fastrl.kernels.gauss_newton import Regression, exchange, factorize, improve, new_regression
 from fastrl.kernels.jit import Record, helper, implements
 from fastrl.kernels.linalg import data_matrix, fill
@@ -27,10 +27,25 @@ from fastrl.kernels.shallow import Network, zero_network
 from fastrl.kernels.simd import Vector, aligned_zeros, fma, load, padded, splat, store
 from fastrl.kernels.surface import WIDTH, Surface, fix_states, maximize, new_surface, score
 
-UNITS = np.dtype([(name, "f8") for name in ("shift", "unit", "floor", "ceiling")])
-"""A return is shift + unit * Q, and Q lies from floor to ceiling. unit is 0 until returns can differ."""
+NETWORKS = ("convex", "hyperbolic", "tanh")
+CONVEX = NETWORKS.index("convex")
 
-CURSOR = np.dtype([*((name, "i8") for name in ("sweep", "ends", "count", "factored")), ("stream", STREAM)])
+SWEEPS_PER_SAMPLE = 5
+"""So many sweeps share one sample, its weights and its Cholesky factor."""
+EARLY_STEPS = 3000
+"""Up to this step there is far to go: a fit has twice the sweeps, and leaves the first half out of its mean."""
+RADIUS = 0.4
+"""The longest step of the unknowns."""
+ACTION_DECAY, BIAS_DECAY, OUTPUT_DECAY = 0.04, 0.3, 0.6
+"""As shares of `weight_decay`. An action moves Q little, and decay would hide that."""
+
+CURSOR = np.dtype(
+    [
+        *((name, "i8") for name in ("sweep", "ends", "count", "columns", "factored")),
+        ("strength", "f8"),  # what the weight decay is multiplied by
+        ("stream", STREAM),
+    ]
+)
 
 REWARD, DISCOUNT, VALUE, NEXT_VALUE, PREDICTION = range(5)
 
@@ -53,7 +68,7 @@ class Fit(NamedTuple):
     single: Surface  # the same, for a maximiser that takes one state at a time
     sample: Sample
     problem: Regression
-    unknowns: np.ndarray  # (2, unknowns): those weights, and their sum over the later sweeps
+    unknowns: np.ndarray  # (2, unknowns): those weights, and their mean over the sweeps
     spare: np.ndarray  # (2, room for the units or the inputs)
 
 
@@ -63,15 +78,15 @@ def new_fit(config: Any, observed: int, actions: int) -> Fit:
     problem.inputs[-1] = 1.0
     inner = (observed + actions + 1) * units
     problem.decay[:inner] = config.weight_decay
-    problem.decay[inner - units : inner] *= config.db
-    problem.decay[observed * units : inner - units] *= config.da
-    problem.decay[inner + 1 : len(problem.factor)] = config.dv * config.weight_decay
+    problem.decay[inner - units : inner] *= BIAS_DECAY
+    problem.decay[observed * units : inner - units] *= ACTION_DECAY
+    problem.decay[inner + 1 : len(problem.factor)] = OUTPUT_DECAY * config.weight_decay
     network = zero_network(observed + actions, units, 1)
     return Fit(
         np.zeros(1, CURSOR)[0],
         new_climber(actions) if config.maximizer == "newton" else MAXIMIZERS[config.maximizer].new(actions),
-        new_surface(network, convex, actions, size),
-        new_surface(network, convex, actions),
+        new_surface(network, config.network != "tanh", actions, size),
+        new_surface(network, config.network != "tanh", actions),
         Sample(np.zeros(size, np.int64), *(data_matrix(rows, size) for rows in (observed, 2 * actions, 5))),
         problem,
         aligned_zeros(2, len(problem.factor)),
@@ -92,10 +107,11 @@ def _gather(fit: Fit, config: Record, replay: Replay, scaler: Scaler, units: Rec
     cursor, sample, inputs, x = fit.cursor, fit.sample, fit.problem.inputs, fit.spare[0]
     observed, actions = fit.surface.observed, fit.surface.actions
     cursor.ends, cursor.count = draw(replay, cursor.stream, sample.picks)
-    for column in range(-(-cursor.count // WIDTH) * WIDTH):
+    cursor.columns = -(-cursor.count // WIDTH) * WIDTH
+    for column in range(cursor.columns):
         n = min(column, cursor.count - 1)
         terminal = n < cursor.ends
-        row = replay.rows[TERMINAL if terminal else LIVE][sample.picks[n]]
+        row = replay.rows[kind_of(cursor.ends, n)][sample.picks[n]]
         for first, states in ((0, inputs), (observed + actions, sample.following)):
             standardize(scaler, row[first : first + observed], x)
             for i in range(observed):
@@ -105,7 +121,7 @@ def _gather(fit: Fit, config: Record, replay: Replay, scaler: Scaler, units: Rec
             sample.greedy[i, column] = sample.greedy[actions + i, column] = row[observed + i]
         discount = 0.0 if terminal else config.gamma
         reward = (row[len(row) - 1] - (1.0 - discount) * units.shift) / units.unit
-        sample.numbers[REWARD, column] = -1.0 if terminal and fit.surface.convex else reward
+        sample.numbers[REWARD, column] = -1.0 if terminal and config.network == CONVEX else reward
         sample.numbers[DISCOUNT, column] = discount
 
 
@@ -113,7 +129,7 @@ def _gather(fit: Fit, config: Record, replay: Replay, scaler: Scaler, units: Rec
 def _best_outputs(search: Any, fit: Fit, points: np.ndarray, steps: int, row: int) -> None:
     """max_a of the output, less c, at each of the surface's states."""
     z, action, surface = fit.spare[0], fit.spare[1], fit.surface
-    for column in range(-(-fit.cursor.count // WIDTH) * WIDTH):
+    for column in range(fit.cursor.columns):
         for j in range(len(surface.z)):
             z[j] = surface.z[j, column]
         fit.sample.numbers[row, column] = maximize(search, fit.single, z, action)
@@ -135,7 +151,7 @@ def _measure(fit: Fit, config: Record, units: Record, steps: int) -> None:
         (NEXT_VALUE, sample.following, sample.greedy[m:]),
         (VALUE, problem.inputs, sample.greedy[:m]),
     ):
-        fix_states(surface, states, -(-count // WIDTH) * WIDTH)
+        fix_states(surface, states, fit.cursor.columns)
         if row == NEXT_VALUE or config.advantage > 0.0:
             _best_outputs(fit.search, fit, points, steps, row)
     for column in range(0, count, WIDTH):
@@ -143,7 +159,7 @@ def _measure(fit: Fit, config: Record, units: Record, steps: int) -> None:
         value = load(numbers, (VALUE, column), WIDTH) + offset
         following = load(numbers, (NEXT_VALUE, column), WIDTH) + offset
         slope, excess = splat(1.0, WIDTH), splat(0.0, WIDTH)
-        if surface.convex:
+        if config.network == CONVEX:
             # Above 0 the squash is flat. The output is pulled back all the same, or it would stay there.
             excess, q, value, following = max(q, 0.0), squash(q), squash(value), squash(following)
             slope = (1.0 + q) * (1.0 + q)
@@ -162,64 +178,88 @@ def _measure(fit: Fit, config: Record, units: Record, steps: int) -> None:
 
 
 @helper
-def _weigh(fit: Fit, config: Record, replay: Replay) -> None:
-    """Errors count for most near the best states, where a controller spends its time and values differ least.
+def _weigh_survival(fit: Fit) -> None:
+    """K = 1 / (p (1 - p)) with p = -Q, as in Fisher scoring of the log-loss, but kept finite.
 
-    convex:  1 / ((p + 0.0005) (1.001 - p)) with p = -Q, as in Fisher scoring of the log-loss
-    tanh:    1 / (gap + 0.3 mean gap)^2 with gap = max V - Q, so that it is the relative error that counts
+    A failure counts for little: the plant has left the region where a controller works.
     """
-    weights, ends, count = fit.problem.weights, fit.cursor.ends, fit.cursor.count
     q = fit.sample.numbers[PREDICTION]
-    fill(weights, 0.0)
-    if fit.surface.convex:
-        for n in range(count):
-            weights[n] = (config.omega if n < ends else 1.0) / ((config.peps - q[n]) * (1.001 + q[n]))
-        return
-    best, mean, total = -math.inf, 0.0, 0.0
+    for n in range(fit.cursor.count):
+        fit.problem.weights[n] = (0.005 if n < fit.cursor.ends else 1.0) / ((0.002 - q[n]) * (1.001 + q[n]))
+
+
+@helper
+def _weigh_returns(fit: Fit, replay: Replay) -> float:
+    """K = 1 / (gap + 0.3 mean gap)^2 with gap = max V - Q, scaled to a mean of 1. Returns the mean of K e^2.
+
+    So it is the relative error that counts, and the fit is finest near the best states, where values differ least.
+    """
+    weights, numbers, ends, count = fit.problem.weights, fit.sample.numbers, fit.cursor.ends, fit.cursor.count
+    best, mean, total, square = -math.inf, 1e-12, 0.0, 0.0
     for n in range(count):
-        best = max(best, fit.sample.numbers[NEXT_VALUE, n] if n >= ends else fit.sample.numbers[REWARD, n])
+        best = max(best, numbers[REWARD if n < ends else NEXT_VALUE, n])
     for n in range(count):
-        mean += max(best - q[n], 0.0) / count
+        mean += max(best - numbers[PREDICTION, n], 0.0) / count
     for n in range(count):
-        stands_for = replay.seen[TERMINAL] / ends if n < ends else replay.seen[LIVE] / (count - ends)
-        weights[n] = stands_for / (max(best - q[n], 0.0) / (mean + 1e-12) + config.rel) ** 2
+        weights[n] = share(replay, ends, count, n) / (max(best - numbers[PREDICTION, n], 0.0) / mean + 0.3) ** 2
         total += weights[n]
+        square += weights[n] * fit.problem.errors[n] ** 2
     for n in range(count):
         weights[n] *= count / total
+    return square / total
+
+
+@helper
+def _prepare(fit: Fit, config: Record, replay: Replay) -> None:
+    """Weigh a new sample, and factor its normal equations."""
+    cursor, size = fit.cursor, math.sqrt(fit.cursor.count / 300)
+    fill(fit.problem.weights, 0.0)
+    if config.network == CONVEX:
+        _weigh_survival(fit)
+        cursor.strength, damping = size, 0.02 * size
+    else:
+        # As under a Gaussian prior, decay is in proportion to the error's variance: a Q that the network
+        # can match is fitted finely, and one that it cannot is smoothed.
+        noise = min(1000.0 * _weigh_returns(fit, replay) + 1e-9, 2.5)
+        cursor.strength, damping = size * noise, 0.07 * size * math.sqrt(noise)
+    cursor.factored = factorize(fit.problem, cursor.columns, cursor.strength, damping)
 
 
 @helper
 def advance_fit(
     fit: Fit, config: Record, replay: Replay, scaler: Scaler, units: Record, network: Network, seed: int, sweeps: int
 ) -> bool:
-    """Run up to `sweeps` more sweeps. After the last, give `network` the result and return True."""
-    cursor, problem, trial = fit.cursor, fit.problem, fit.surface.network
-    w, w_sum = fit.unknowns[0], fit.unknowns[1]
+    """Run up to `sweeps` more sweeps. After the last, give `network` the mean of their weights and return True.
+
+    The mean damps the swings of Q-iteration.
+    """
+    cursor, trial = fit.cursor, fit.surface.network
+    w, mean = fit.unknowns[0], fit.unknowns[1]
+    seen = replay.seen[LIVE] + replay.seen[TERMINAL]
     if cursor.sweep == 0:
-        seed_stream(cursor.stream, seed, LEARNER, replay.seen[LIVE] + replay.seen[TERMINAL])
-        exchange(network, w, len(w), False)
-        fill(w_sum, 0.0)
+        seed_stream(cursor.stream, seed, LEARNER, seen)
+        exchange(network, w, False)
+        fill(mean, 0.0)
         for j in range(network.units):
             trial.output[0, j] = network.output[0, j]
-    averaged = max(int(config.n_sweeps * config.avg), 1)
-    for sweep in range(cursor.sweep, min(cursor.sweep + sweeps, config.n_sweeps)):
-        fresh = sweep % config.its == 0
+    skipped = config.n_sweeps if seen <= EARLY_STEPS else 0
+    stop = skipped + config.n_sweeps
+    for sweep in range(cursor.sweep, min(cursor.sweep + sweeps, stop)):
+        fresh = sweep % SWEEPS_PER_SAMPLE == 0
         if fresh:
             _gather(fit, config, replay, scaler, units)
-        exchange(trial, w, len(w), True)
-        _measure(fit, config, units, config.first if fresh else 1)
-        columns, strength = -(-cursor.count // WIDTH) * WIDTH, (cursor.count / 300) ** config.spow
+        exchange(trial, w, True)
+        _measure(fit, config, units, 2 if fresh else 1)
         if fresh:
-            _weigh(fit, config, replay)
-            cursor.factored = factorize(problem, columns, strength, config.damping)
+            _prepare(fit, config, replay)
         if cursor.factored:
-            improve(problem, columns, strength, config.radius, w)
-        if sweep >= config.n_sweeps - averaged:
+            improve(fit.problem, cursor.columns, cursor.strength, RADIUS, w)
+        if sweep >= skipped:
             for i in range(len(w)):
-                w_sum[i] += w[i] / averaged
+                mean[i] += w[i] / config.n_sweeps
         cursor.sweep += 1
-    if cursor.sweep < config.n_sweeps:
+    if cursor.sweep < stop:
         return False
-    exchange(network, w_sum, len(w), True)
+    exchange(network, mean, True)
     cursor.sweep = 0
     return True

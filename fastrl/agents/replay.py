@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrl.kernels.jit import Record, helper
+from fastrl.kernels.jit import Record, helper, large_helper
 from fastrl.kernels.random import below, random
 
 LIVE, TERMINAL = 0, 1
@@ -48,7 +48,7 @@ def remember(replay: Replay, stream: Record, kind: int, row: np.ndarray) -> None
             rows[place, i] = row[i]
 
 
-@helper
+@large_helper
 def draw(replay: Replay, stream: Record, picks: np.ndarray) -> tuple[int, int]:
     """Fill `picks` with row numbers, terminal ones first. Returns how many are terminal, and how many in all.
 
@@ -66,6 +66,19 @@ def draw(replay: Replay, stream: Record, picks: np.ndarray) -> tuple[int, int]:
             picks[first + n] = low + int(random(stream) * (high - low))
             low = high
     return ends, count
+
+
+@helper
+def kind_of(ends: int, n: int) -> int:
+    """Of the nth pick, when the first `ends` are terminal."""
+    return TERMINAL if n < ends else LIVE
+
+
+@helper
+def share(replay: Replay, ends: int, count: int, n: int) -> float:
+    """The share of the whole run that the nth of `count` picks stands for."""
+    each = replay.seen[kind_of(ends, n)] / (ends if n < ends else count - ends)
+    return float(each / (replay.seen[LIVE] + replay.seen[TERMINAL]))
 
 
 @helper

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrl.kernels.jit import helper
+from fastrl.kernels.jit import helper, large_helper
 from fastrl.kernels.linalg import add_outer, cholesky, cholesky_solve, data_matrix, dot, fill
 from fastrl.kernels.pointers import matrix
 from fastrl.kernels.shallow import Network
@@ -54,18 +54,18 @@ def new_regression(inputs: int, units: int, free_output: bool, samples: int) -> 
     )
 
 
-@helper
-def exchange(network: Network, flat: np.ndarray, unknowns: int, write: bool) -> None:
+@large_helper
+def exchange(network: Network, flat: np.ndarray, write: bool) -> None:
     """Copy the network's unknowns to `flat`, or from it if `write`."""
     units = network.units
     inner = len(network.hidden) * units
-    for i in range(len(network.hidden) + 1 + (unknowns > inner + 1)):
+    for i in range(len(network.hidden) + 1 + (len(flat) > inner + 1)):
         if i < len(network.hidden):
             own, part = network.hidden[i], flat[i * units : (i + 1) * units]
         elif i == len(network.hidden):
             own, part = network.offset, flat[inner : inner + 1]
         else:
-            own, part = network.output[0], flat[inner + 1 : unknowns]
+            own, part = network.output[0], flat[inner + 1 :]
         target, source = (own, part) if write else (part, own)
         for j in range(len(part)):
             target[j] = source[j]
@@ -73,7 +73,7 @@ def exchange(network: Network, flat: np.ndarray, unknowns: int, write: bool) -> 
 
 @helper
 def factorize(problem: Regression, samples: int, strength: float, damping: float) -> bool:
-    """Factor J'KJ + strength (L + damping I). False if rounding has left it indefinite."""
+    """Factor J'KJ + strength L + damping I. False if rounding has left it indefinite."""
     inputs, jacobian, factor, units = problem.inputs, problem.jacobian, problem.factor, len(problem.back)
     fill(factor, 0.0)
     for first in range(0, samples, BLOCK):
@@ -90,7 +90,7 @@ def factorize(problem: Regression, samples: int, strength: float, damping: float
         add_outer(jacobian, jacobian, factor, count, True)
     for i in range(len(factor)):
         # The relative part covers float32's rounding where two inputs or units are the same.
-        factor[i, i] = 1.0001 * factor[i, i] + strength * (problem.decay[i] + damping)
+        factor[i, i] = 1.0001 * factor[i, i] + strength * problem.decay[i] + damping
     return cholesky(factor)
 
 

@@ -61,7 +61,7 @@ def _printed(search: Printed, surface: Surface, z: np.ndarray, action: np.ndarra
 def _projected(search: Projected, surface: Surface, z: np.ndarray, action: np.ndarray) -> float:
     spread(surface, z)
     points, best = search.points, f32(-math.inf)
-    for first in range(0, WIDTH if surface.convex else search.starts.shape[1], WIDTH):
+    for first in range(0, search.starts.shape[1], WIDTH):
         for i in range(len(points)):
             store(points, (i, 0), load(search.starts, (i, first), WIDTH))
         best = keep_best(climb(search.climber, surface, 0, points, 0, CLIMB_STEPS), points, 0, best, action)
