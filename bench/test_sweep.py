@@ -10,21 +10,10 @@ import joblib
 import pytest
 
 import fastrl
+from bench.timing import note, side_by_side
 from fastrl import sweep
 
 PLANT = {"max_episode_steps": 100}  # so that a run's time is its training, whatever it learns
-ROUNDS = 3
-
-
-def quickest(*functions):
-    """The least time that each takes. They take turns, so that a slow spell of the machine hits all."""
-    times = [[] for _ in functions]
-    for _ in range(ROUNDS):
-        for function, own in zip(functions, times):
-            start = time.perf_counter()
-            function()
-            own.append(time.perf_counter() - start)
-    return [min(own) for own in times]
 
 
 def by_hand(seeds, steps):
@@ -51,17 +40,21 @@ def swept(tmp_path):
 
 @pytest.mark.skipif(joblib.cpu_count() < 2, reason="it needs two cores")
 def test_two_jobs_against_one_on_runs_of_10_ms(benchmark, swept):
-    (seconds,) = quickest(lambda: by_hand(10, 25_000))
+    (seconds,) = side_by_side(lambda: by_hand(10, 25_000))
     steps = round(25_000 * 0.1 / seconds)
-    one, two = benchmark.pedantic(quickest, (lambda: swept(800, steps, 1), lambda: swept(800, steps, 2)))
-    benchmark.extra_info.update(milliseconds_a_run=one / 800 * 1e3, speedup=one / two)
+    one, two = benchmark.pedantic(
+        side_by_side, (lambda: swept(800, steps, 1), lambda: swept(800, steps, 2)), {"rounds": 3}
+    )
+    note(benchmark, milliseconds_a_run=one / 800 * 1e3, speedup=one / two)
     assert one / two >= 1.8
 
 
 def test_time_added_to_a_run(benchmark, swept):
-    loop, whole = benchmark.pedantic(quickest, (lambda: by_hand(3000, 200), lambda: swept(3000, 200, 1)))
+    loop, whole = benchmark.pedantic(
+        side_by_side, (lambda: by_hand(3000, 200), lambda: swept(3000, 200, 1)), {"rounds": 3}
+    )
     added = (whole - loop) / 3000
-    benchmark.extra_info.update(milliseconds_added=added * 1e3, ratio_to_plain_loop=whole / loop)
+    note(benchmark, milliseconds_added=added * 1e3, ratio_to_plain_loop=whole / loop)
     assert added <= 0.5e-3
 
 
@@ -79,6 +72,6 @@ def test_100_000_runs_against_10_000(benchmark, tmp_path):
     command(10, tmp_path / "warm")
     small, _ = command(10_000, tmp_path / "small")
     large, peak = benchmark.pedantic(command, (100_000, tmp_path / "large"))
-    benchmark.extra_info.update(ratio=large / small, peak_megabytes=peak / 1e6)
+    note(benchmark, ratio=large / small, peak_megabytes=peak / 1e6)
     assert large <= 11 * small
     assert peak < 1e9

@@ -1,6 +1,8 @@
 """The exported C, compiled and run."""
 
 import ctypes
+import os
+import shutil
 import subprocess
 
 import numpy as np
@@ -83,6 +85,8 @@ def test_it_balances_the_double_pole_and_builds_for_a_cortex_m4(tmp_path):
         observation, _, terminated, truncated, _ = env.step(control(observation))
         assert not terminated
     assert truncated
+    if not os.environ.get("CI") and not shutil.which("arm-none-eabi-gcc"):
+        pytest.skip("arm-none-eabi-gcc is not installed")
     command = ["arm-none-eabi-gcc", *STRICT, *CORTEX_M4, "-c", "out.c", "-o", "out.o"]
     subprocess.run(command, cwd=tmp_path, check=True)
     needs = subprocess.run(

@@ -82,7 +82,7 @@ def time_to_solve(task, name, seeds=5):
 
 
 def solve_cart_pole(seed):
-    return math.isfinite(_solver("CartPole-v1", "PPO")(seed))
+    assert math.isfinite(_solver("CartPole-v1", "PPO")(seed))
 
 
 def step_rate(task, count):

@@ -54,7 +54,7 @@ def time_to_solve(task, name, seeds=31):
 
 
 def solve_cart_pole(seed):
-    return fastrl.LFANPG("CartPole-v1", seed).learn(work.BUDGET, until_solved=True).solved
+    assert fastrl.LFANPG("CartPole-v1", seed).learn(work.BUDGET, until_solved=True).solved
 
 
 def act_seconds(name):

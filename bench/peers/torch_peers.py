@@ -86,17 +86,19 @@ class _UntilSolved(BaseCallback):
 
 
 def _solve(task, seed):
+    """The seconds of training, and of checking."""
     model, callback = _model(stable_baselines3.PPO, task, seed, **TUNED[task]), _UntilSolved(task)
     spent = seconds(lambda: model.learn(100_000 if task == "CartPole-v1" else work.BUDGET, callback))
-    return spent - callback.checking if callback.solved else math.inf
+    return spent - callback.checking if callback.solved else math.inf, callback.checking
 
 
 def time_to_solve(task, seeds=3):
-    return statistics.median(_solve(task, seed) for seed in range(work.FIRST_SEED, work.FIRST_SEED + seeds))
+    return statistics.median(_solve(task, seed)[0] for seed in range(work.FIRST_SEED, work.FIRST_SEED + seeds))
 
 
 def solve_cart_pole(seed):
-    return math.isfinite(_solve("CartPole-v1", seed))
+    """Returns the seconds not to be counted: the checks are this file's, not the library's."""
+    return _solve("CartPole-v1", seed)[1]
 
 
 def act_seconds():

@@ -25,6 +25,7 @@ from fastrl.envs.batch import restart_all
 from fastrl.envs.simulator import Simulator
 from fastrl.errors import DivergedError
 from fastrl.files import replacing
+from fastrl.kernels.jit import bind
 from fastrl.kernels.random import TRAINING, new_stream
 from fastrl.kernels.scaling import new_scaler
 from fastrl.kernels.simd import aligned_zeros, padded
@@ -187,7 +188,7 @@ class Agent(abc.ABC):
     def _act(self, rows: np.ndarray, single: bool) -> Any:
         spaces = self.spaces
         actions = np.empty((len(rows), spaces.action_size), np.float32)
-        if fault := policies.act(self._shared_policy, rows, spaces.choices > 0, actions):
+        if fault := self._act_kernel(rows, spaces.choices > 0, actions):
             if fault == policies.NOT_FINITE_OBSERVATION:
                 raise ValueError("the observation holds NaN or infinity")
             raise DivergedError("the agent chose NaN as its action: its weights have diverged")
@@ -209,6 +210,10 @@ class Agent(abc.ABC):
     def _shared_policy(self) -> Policy:
         """For kernels that hold the GIL."""
         return self._policy()
+
+    @functools.cached_property
+    def _act_kernel(self) -> Callable[..., int]:
+        return bind(policies.act, self._shared_policy, np.empty((1, 1)), True, np.empty((1, 1), np.float32))
 
     def _scaled(self, observation: Any) -> tuple[np.ndarray, bool]:
         """One observation or a batch as the learner sees it, and whether it was a single one."""

@@ -85,10 +85,15 @@ def _play(batch: Batch, policy: Policy, game: Record, seats: np.ndarray, results
         for seat in range(game.live):
             standardize(policy.scaler, batch.observation[seats[seat, 0]], policy.inputs[seat])
         greedy(policy.model, policy.inputs, game.live, policy.actions)
+        span = game.live  # environments to step in one call, which must be next to one another
+        for seat in range(game.live):
+            set_action(batch, policy.bounds, seats[seat, 0], policy.actions[seat], 0)
+            span = span if seats[seat, 0] < game.live else 1
+        for seat in range(0, game.live, span):
+            first = 0 if span > 1 else seats[seat, 0]
+            advance(batch, first, first + span)
         for seat in range(game.live - 1, -1, -1):
             row = seats[seat, 0]
-            set_action(batch, policy.bounds, row, policy.actions[seat], 0)
-            advance(batch, row, row + 1)
             if ended(batch.slots[row]):
                 record_episode(results[seats[seat, 1]], batch.slots[row])
                 last = game.live = game.live - 1

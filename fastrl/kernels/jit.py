@@ -4,6 +4,7 @@ Both compile without Numba's runtime, so that an allocation is a compile error a
 reference counts. Neither uses fastmath, which would blind the checks for NaN.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -35,6 +36,14 @@ def kernel(function: Function, *, nogil: bool = True) -> Function:
 def locked_kernel(function: Function) -> Function:
     """A kernel that holds the GIL, so that threads may share its scratch arrays."""
     return kernel(function, nogil=False)
+
+
+def bind(function: Any, first: Any, *examples: Any) -> Callable[..., Any]:
+    """A kernel with its first argument fixed, which no longer looks at types: the rest must be like `examples`.
+
+    Finding the type of a large named tuple takes most of a short call's time.
+    """
+    return functools.partial(function.compile(tuple(map(numba.typeof, (first, *examples)))), first)
 
 
 def helper(function: Function, *, inline: bool = True) -> Function:

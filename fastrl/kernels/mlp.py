@@ -17,7 +17,7 @@ from fastrl.kernels.jit import Record, helper, implements, kernel, large_helper
 from fastrl.kernels.linalg import add_outer, data_matrix, finish, multiply
 from fastrl.kernels.pointers import item, matrix
 from fastrl.kernels.random import uniform
-from fastrl.kernels.simd import LANES, PAD, REGISTER, Vector, f32, fma, load, splat, store, total
+from fastrl.kernels.simd import LANES, PAD, Vector, fma, load, splat, store, total
 
 BLOCK = 256
 """Samples that pass through a network together: few enough for its activations to stay in the cache."""
@@ -97,6 +97,29 @@ def _through(rule: Through, product: Vector, c: np.ndarray, i: int, j: int) -> V
     return product * fma(-h, h, 1.0)
 
 
+class Tangent(NamedTuple):
+    """Finishes a layer's rate of change: what is there if `add`, the biases' rate, and the slope of the tanh."""
+
+    direction: np.ndarray
+    biases: int
+    add: bool
+    squash: bool
+    h: np.ndarray
+
+
+@implements(finish, Tangent)
+def _tangent(rule: Tangent, product: Vector, c: np.ndarray, i: int, j: int) -> Vector:
+    rate = finish(rule.add, product, c, i, j) + item(rule.direction, rule.biases + i)
+    return finish(Through(rule.h), rate, c, i, j) if rule.squash else rate
+
+
+@helper
+def _fill_free_outputs(layer: Record, weights: np.ndarray, outputs: np.ndarray, samples: int) -> None:
+    for unit in range(layer.outputs, layer.units):
+        for k in range(0, samples, LANES):
+            store(outputs, (unit, k), splat(weights[layer.biases + unit], LANES))
+
+
 @large_helper
 def forward(mlp: MLP, x: np.ndarray, values: np.ndarray, samples: int) -> None:
     below, width = x, x.shape[1]
@@ -108,9 +131,7 @@ def forward(mlp: MLP, x: np.ndarray, values: np.ndarray, samples: int) -> None:
         multiply(
             weights, False, matrix(below, 0, layer.inputs, width), h, samples, Biased(mlp.weights, layer.biases, squash)
         )
-        for unit in range(layer.outputs, layer.units):
-            for k in range(0, samples, LANES):
-                store(h, (unit, k), splat(mlp.weights[layer.biases + unit], LANES))
+        _fill_free_outputs(layer, mlp.weights, h, samples)
         below, width = h, values.shape[1]
 
 
@@ -149,15 +170,9 @@ def push_forward(
         layer = mlp.layers[depth]
         tangent, start = matrix(tangents, layer.row * width, layer.outputs, width), (layer.row - layer.inputs) * width
         below = matrix(values, start, layer.inputs, width) if depth else matrix(x, 0, layer.inputs, x.shape[1])
-        multiply(matrix(direction, layer.weights, layer.outputs, layer.inputs), False, below, tangent, samples, False)
+        rule = Tangent(direction, layer.biases, depth > 0, depth < len(mlp.layers) - 1, values[layer.row :])
         if depth:
             weights = matrix(mlp.weights, layer.weights, layer.outputs, layer.inputs)
-            multiply(weights, False, matrix(tangents, start, layer.inputs, width), tangent, samples, True)
-        for unit in range(layer.units):
-            bias = f32(direction[layer.biases + unit])
-            for k in range(0, samples, REGISTER):
-                t = (load(tangent, (unit, k), REGISTER) if unit < layer.outputs else splat(0.0, REGISTER)) + bias
-                if depth < len(mlp.layers) - 1:
-                    h = load(values, (layer.row + unit, k), REGISTER)
-                    t = t * fma(-h, h, 1.0)
-                store(tangent, (unit, k), t)
+            multiply(weights, False, matrix(tangents, start, layer.inputs, width), tangent, samples, False)
+        multiply(matrix(direction, layer.weights, layer.outputs, layer.inputs), False, below, tangent, samples, rule)
+        _fill_free_outputs(layer, direction, tangent, samples)
