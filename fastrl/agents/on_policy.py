@@ -11,7 +11,7 @@ from fastrl import checks
 from fastrl.agents.agent import Agent
 from fastrl.agents.config import ScheduledConfig, setting
 from fastrl.agents.policy import ROWS
-from fastrl.agents.rollout import Rollout, collect, new_rollout, predict, rescale
+from fastrl.agents.rollout import Rollout, adjust_search, collect, exploration_hold, new_rollout, predict, rescale
 from fastrl.envs import Task
 from fastrl.envs.batch import DIVERGED, Batch, halt, running
 from fastrl.kernels.advantage import TERMINAL
@@ -41,8 +41,9 @@ class OnPolicyConfig(ScheduledConfig):
     gae_lambda: float = setting(0.95, checks.real, 0.0, 1.0)
     log_std_init: float = setting(-0.5, checks.real, MIN_LOG_STD, MAX_LOG_STD)
     """The log of a Gaussian policy's first sigma, in units of half the action range."""
-    exploration_hold: float = setting(1.0, checks.real, 1.0)
-    """For how many steps, on average, a random draw of the policy is kept. Longer holds explore farther."""
+    exploration_hold: float | None = setting(None, checks.real, 1.0)
+    """For how many steps, on average, a random draw of the policy is kept. Longer holds explore farther.
+    By default 1, and up to 16 while the reward has never varied."""
 
     def check_task(self, task: Task) -> None:
         super().check_task(task)
@@ -107,12 +108,13 @@ def _train(batch: Batch, loop: Loop, learner: Any) -> None:
         if progress.filled < len(rollout.rewards):
             if not running(batch):
                 return
-            collect(batch, rollout, learner.actor, loop.scaler, loop.stream, loop.config.exploration_hold)
+            collect(batch, rollout, learner.actor, loop.scaler, loop.stream, exploration_hold(rollout, loop.config))
             work += loop.work[0]
             continue
         report = loop.reports[loop.reported[0]]
         if progress.stage == 0:
             report.steps = batch.frame.steps
+            adjust_search(rollout)
             if progress.updates == 0:
                 rescale(rollout, loop.scaler, True)
         outcome = update(learner, loop, report)

@@ -17,12 +17,16 @@ from fastrl.kernels.simd import LANES, Vector, lane, ramp, where
 # The last columns of the table, after the scaled observation and the action.
 LOG_PROBABILITY, ADVANTAGE, TARGET = -3, -2, -1
 
+MAX_SEARCH, SEARCH_FADING = 4.0, 0.125
+"""In doublings of the exploration hold; the second is per rollout."""
+
 PROGRESS = np.dtype(
     [
         ("filled", "i8"),  # steps in the rollout so far
         ("cuts", "i8"),  # rows past them, for the observations at which an episode was cut off
         ("updates", "i8"),
         ("stage", "i8"),  # of the update under way
+        ("search", "f8"),  # doublings of the exploration hold; below 0 once the reward has been found
         ("value_mean", "f8"),  # V = value_mean + value_scale * the critic's output
         ("value_scale", "f8"),
         ("advantage_scale", "f8"),  # LFA-NPG's fading record of the advantages' deviation
@@ -51,7 +55,7 @@ class Rollout(NamedTuple):
 def new_rollout(n_envs: int, n_steps: int, inputs: int, action_size: int) -> Rollout:
     size = n_envs * n_steps
     return Rollout(
-        np.array([(0, 0, 0, 0, 0.0, 1.0, 0.0)], PROGRESS)[0],
+        np.array([(0, 0, 0, 0, 0.0, 0.0, 1.0, 0.0)], PROGRESS)[0],
         np.zeros((2 * size, inputs)),
         np.zeros((2 * size, inputs + action_size + 3), np.float32),
         np.zeros(size),
@@ -137,6 +141,26 @@ def collect(batch: Batch, rollout: Rollout, actor: Any, scaler: Scaler, stream: 
             rollout.noise[env, 0] = math.nan
         rollout.rewards[first + env], rollout.successors[first + env] = slot.reward, following
     progress.filled += count
+
+
+@helper
+def exploration_hold(rollout: Rollout, config: Record) -> float:
+    """The setting if there is one; else 1, or more while a sparse reward has yet to be found."""
+    return config.exploration_hold if config.exploration_hold else math.pow(2.0, max(rollout.progress.search, 0.0))
+
+
+@helper
+def adjust_search(rollout: Rollout) -> None:
+    """A rollout with one reward throughout and no ending teaches nothing, so the next explores farther.
+
+    As the reward is found the search fades, and once it has faded it is over: a policy that has stopped
+    failing makes such rollouts too.
+    """
+    progress, blank = rollout.progress, True
+    if progress.search >= 0.0:
+        for row in range(len(rollout.rewards)):
+            blank &= rollout.rewards[row] == rollout.rewards[0] and rollout.successors[row] != TERMINAL
+        progress.search = min(progress.search + 1.0, MAX_SEARCH) if blank else progress.search - SEARCH_FADING
 
 
 @large_helper

@@ -28,3 +28,22 @@ def test_defaults_work_on_awkward_plants(kind, name):
     for agent in agents:
         agent.learn(150_000)
     assert np.median([plants.gap_closed(agent) for agent in agents]) >= 0.9
+
+
+def far_step(state, action, params, rng):
+    state[0] = max(state[0] + 0.1 * action[0], 0.0)
+    return float(state[0] > 3.0), state[0] > 3.0
+
+
+FAR = fastrl.Plant(
+    reset=lambda state, params, rng: None,
+    step=far_step,
+    state_size=1,
+    action_space=gymnasium.spaces.Box(-1.0, 1.0, (1,)),
+    max_episode_steps=60,
+)
+
+
+def test_a_reward_out_of_reach_of_white_noise_is_found(kind):
+    assert not kind(FAR, exploration_hold=1).learn(20_000).returns.any()
+    assert kind(FAR).learn(40_000).returns[-50:].mean() > 0.9
