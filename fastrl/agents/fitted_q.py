@@ -32,7 +32,7 @@ CONVEX = NETWORKS.index("convex")
 
 SWEEPS_PER_SAMPLE = 5
 """So many sweeps share one sample, its weights and its Cholesky factor."""
-EARLY_STEPS = 3000
+EARLY_STEPS = 1000
 """Up to this step there is far to go: a fit has twice the sweeps, and leaves the first half out of its mean."""
 RADIUS = 0.4
 """The longest step of the unknowns."""
@@ -190,7 +190,7 @@ def _weigh_survival(fit: Fit) -> None:
 
 @helper
 def _weigh_returns(fit: Fit, replay: Replay) -> float:
-    """K = 1 / (gap + 0.3 mean gap)^2 with gap = max V - Q, scaled to a mean of 1. Returns the mean of K e^2.
+    """K = 1 / (gap + 0.25 mean gap)^2 with gap = max V - Q, scaled to a mean of 1. Returns the mean of K e^2.
 
     So it is the relative error that counts, and the fit is finest near the best states, where values differ least.
     """
@@ -201,7 +201,7 @@ def _weigh_returns(fit: Fit, replay: Replay) -> float:
     for n in range(count):
         mean += max(best - numbers[PREDICTION, n], 0.0) / count
     for n in range(count):
-        weights[n] = share(replay, ends, count, n) / (max(best - numbers[PREDICTION, n], 0.0) / mean + 0.3) ** 2
+        weights[n] = share(replay, ends, count, n) / (max(best - numbers[PREDICTION, n], 0.0) / mean + 0.25) ** 2
         total += weights[n]
         square += weights[n] * fit.problem.errors[n] ** 2
     for n in range(count):

@@ -39,22 +39,22 @@ class NewtonQConfig(MaximizerConfig):
     """"convex" is the default for a task with goal="survive". "tanh" is "hyperbolic" with the paper's units."""
     net_arch: tuple[int, ...] = setting((16,), layers, 1, 1)
     """The width of the one hidden layer."""
-    gamma: float = setting(0.98, checks.real, 0.0, 1.0, "[)")
+    gamma: float = setting(0.985, checks.real, 0.0, 1.0, "[)")
     advantage: float = setting(0.6, checks.real, 0.0, 1.0, "[)")
     """alpha of advantage learning; 0 gives plain Q-iteration."""
-    exploration: float = setting(0.7, checks.real, 0.0)
+    exploration: float = setting(0.8, checks.real, 0.0)
     """The sigma of Gaussian exploration, as a share of half the action range."""
     exploration_correlation: float = setting(0.5, checks.real, 0.0, 1.0, "[)")
     """Between the noise of one step and that of the next."""
     train_freq: int = setting(200, checks.integer, 1, 10**9)
     """Steps between the first fits. The gap grows with the run."""
-    n_sweeps: int = setting(30, checks.integer, 1, 10**6)
-    """Gauss-Newton steps in a fit, each toward new targets."""
+    n_sweeps: int = setting(40, checks.integer, 1, 10**6)
+    """Gauss-Newton steps in a fit, each toward new targets; twice as many early in a run."""
     batch_size: int = setting(1536, checks.integer, 16, 8192)
     """The most transitions in a sweep."""
     buffer_size: int = setting(20_000, checks.integer, 16)
     """The most transitions that are remembered, beside an eighth as many terminal ones."""
-    weight_decay: float = setting(0.006, checks.real, 0.0, 1e6)
+    weight_decay: float = setting(0.007, checks.real, 0.0, 1e6)
 
     def check_task(self, task: Task) -> None:
         super().check_task(task)
@@ -78,6 +78,8 @@ CONVEX_DEFAULTS = {
     "weight_decay": 0.002,
 }
 
+WARINESS = 0.7
+"""What is left of the wide exploration for general rewards once an episode has terminated: noise may cause that."""
 GROWTH = 0.15
 """Fits are this share of the run apart, in whole multiples of `train_freq`."""
 EAGER_FAILURES = 100
@@ -118,13 +120,15 @@ def _explore(batch: Batch, state: State, critic: Critic) -> None:
     observed, kept = critic.surface.observed, config.exploration_correlation
     action, noise = x[observed:], state.noise
     while progress.stage == ACTING and running(batch):
+        wary = config.network != CONVEX and state.replay.seen[TERMINAL] > 0
+        sigma = config.exploration * (WARINESS if wary else 1.0)
         fill(action, 0.0)
         if state.units.unit > 0.0:
             standardize(state.scaler, batch.observation[0], x)
             best_action(critic, x, action)
         for i in range(len(action)):
             noise[i] = kept * noise[i] + math.sqrt(1.0 - kept * kept) * normal(state.stream)
-            row[observed + i] = action[i] = max(min(action[i] + config.exploration * noise[i], 1.0), -1.0)
+            row[observed + i] = action[i] = max(min(action[i] + sigma * noise[i], 1.0), -1.0)
         for i in range(observed):
             row[i] = batch.observation[0, i]
         step(batch, state.inputs, observed)
