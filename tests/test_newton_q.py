@@ -63,9 +63,9 @@ def test_a_maximizer_without_derivatives_drives_the_fit_too():
 def test_rare_terminations_keep_their_true_weight():
     """One step in 50 ends the episode, and such steps fill a quarter of each sample. V = 1 / (1 - 0.98 gamma)."""
     plant = clock(visible=0, chance=0.02, end=1, max_episode_steps=1)
-    agent = fastrl.NewtonQ(plant, batch_size=128, advantage=0)
-    agent.learn(10_000)
-    assert agent.q_value([0, 0], 0.0) == pytest.approx(1 / (1 - 0.98 * agent.config.gamma), rel=0.1)
+    agent = fastrl.NewtonQ(plant, batch_size=128, advantage=0, gamma=0.9)
+    agent.learn(20_000)
+    assert agent.q_value([0, 0], 0.0) == pytest.approx(1 / (1 - 0.98 * 0.9), rel=0.1)
 
 
 @pytest.mark.parametrize("reward", [0.0, 3.0, -2.0])

@@ -228,7 +228,7 @@ class NewtonQ(ActionValueAgent):
         _learn(state, self._fit, self._network, self.seed, self._sweeps_per_call)
 
     def _unfinished(self) -> bool:
-        return bool(self._state.progress["stage"] != ACTING)
+        return bool(self._state.progress["stage"] in (RESCALING, FITTING))
 
     def _check_restored(self) -> None:
         state = self._state
