@@ -17,6 +17,7 @@ import numba
 import numpy as np
 
 from fastrl import checks
+from fastrl.envs import idioms  # noqa: F401
 from fastrl.errors import PlantError
 from fastrl.kernels.pipeline import Pipeline
 

@@ -65,6 +65,15 @@ def test_rng():
     assert np.abs(np.corrcoef(seen.T) - np.eye(7)).max() < 0.06
 
 
+def test_everyday_idioms():
+    def step(state, action, params, rng):
+        state[0], state[1] = np.clip(action[0], 1.0, 2.0), np.clip(action[0], None, 3)
+        state[2], state[3] = np.clip(action[0], 9.0, None), float(action[0] > 4.0)
+        return 0.0, False
+
+    assert observations(plant(step), [5.0], 1).tolist() == [[2, 3, 9, 1]]
+
+
 GAIN = 2.0
 FORCES = np.array([-5.0, 0.0, 7.0])
 settings = types.ModuleType("settings")
