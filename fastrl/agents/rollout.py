@@ -11,7 +11,7 @@ from fastrl.kernels.advantage import TERMINAL, estimate_advantages, moments
 from fastrl.kernels.jit import Record, helper, large_helper
 from fastrl.kernels.mlp import BLOCK, gather
 from fastrl.kernels.random import normal, random
-from fastrl.kernels.scaling import Scaler, refresh, standardize, track
+from fastrl.kernels.scaling import Scaler, standardize, track, widen
 from fastrl.kernels.simd import LANES, Vector, lane, ramp, where
 
 # The last columns of the table, after the scaled observation and the action.
@@ -19,6 +19,8 @@ LOG_PROBABILITY, ADVANTAGE, TARGET = -3, -2, -1
 
 MAX_SEARCH, SEARCH_FADING = 4.0, 0.125
 """In doublings of the exploration hold; the second is per rollout."""
+
+SETTLING_UPDATES = 12
 
 PROGRESS = np.dtype(
     [
@@ -165,10 +167,14 @@ def adjust_search(rollout: Rollout) -> None:
 
 @large_helper
 def rescale(rollout: Rollout, scaler: Scaler, table_too: bool) -> None:
-    """Bring the rollout's observations into the scaling."""
+    """Bring the rollout's observations into the scaling.
+
+    After the first updates it only widens. As a good policy's states crowd together, a scaling that
+    followed them would keep changing that policy.
+    """
     for row in range(len(rollout.rewards)):
         track(scaler, rollout.observations[row])
-    refresh(scaler)
+    widen(scaler, 0.0 if rollout.progress.updates < SETTLING_UPDATES else 1.05)
     if table_too:
         for row in range(len(rollout.rewards) + rollout.progress.cuts):
             standardize(scaler, rollout.observations[row], rollout.table[row])

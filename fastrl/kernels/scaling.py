@@ -48,12 +48,18 @@ def track(scaler: Scaler, observation: np.ndarray) -> None:
 @helper
 def refresh(scaler: Scaler) -> None:
     """Standardise by all observations tracked so far. An entry that has never varied becomes 0."""
+    widen(scaler, 0.0)
+
+
+@helper
+def widen(scaler: Scaler, slack: float) -> None:
+    """Refresh only the entries whose deviation has grown to `slack` times the one in use."""
     if scaler.adaptive:
         for i in range(len(scaler.mean)):
-            mean = scaler.mean[i] = scaler.moments[1, i]
-            deviation = math.sqrt(scaler.moments[2, i] / max(scaler.moments[0, i], 1.0))
-            # No absolute floor: a plant may work in nanometres. The relative one is rounding error.
-            scaler.gain[i] = 1.0 / deviation if deviation > 1e-12 * abs(mean) + 1e-30 else 0.0
+            mean, deviation = scaler.moments[1, i], math.sqrt(scaler.moments[2, i] / max(scaler.moments[0, i], 1.0))
+            if scaler.gain[i] == 0.0 or deviation * scaler.gain[i] >= slack:
+                # No absolute floor: a plant may work in nanometres. The relative one is rounding error.
+                scaler.mean[i], scaler.gain[i] = mean, 1.0 / deviation if deviation > 1e-12 * abs(mean) + 1e-30 else 0.0
 
 
 @helper
