@@ -124,7 +124,7 @@ def maximizers():
 
 def ablations():
     for settings in {"gamma": 0.9}, {"exploration": 0.0}, {"normalize_observations": False}:
-        balance("DoublePole-v0", {}, count=5, **settings)
+        balance("DoublePole-v0", {}, count=20, **settings)
     for settings in {"network": "tanh"}, {"advantage": 0.0}, {"exploration": 0.2}:
         gaps("mass", 7, **settings)
 
