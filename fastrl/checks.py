@@ -1,6 +1,7 @@
 """Checks on what users pass in. Each returns the value in its normal form, or names the fault."""
 
 import difflib
+import itertools
 import math
 import numbers
 from collections.abc import Iterable
@@ -60,6 +61,14 @@ def unknown(kind: str, name: Any, options: Iterable[str]) -> ValueError:
     hint = f" Did you mean {by_lower[near[0]]!r}?" if near else ""
     listing = f" Choose from: {', '.join(by_lower.values())}." if 0 < len(by_lower) <= 40 else ""
     return ValueError(f"unknown {kind} {name!r}.{hint}{listing}")
+
+
+def several(value: Any, most: int = 1_000_000) -> list[Any]:
+    """The items of a collection, or a lone value as a list of one."""
+    items = list(itertools.islice(value, most + 1)) if np.iterable(value) and not isinstance(value, str) else [value]
+    if len(items) > most:
+        raise ValueError(f"{value!r:.100} has more than {most:,} values")
+    return items
 
 
 def numeric_array(name: str, value: Any) -> np.ndarray:

@@ -2,10 +2,12 @@
 
 import itertools
 import math
+import threading
 from typing import Any
 
 import numpy as np
 
+from fastrl import checks
 from fastrl.agents import Agent
 from fastrl.envs import make
 from fastrl.evaluation import evaluate, task_for
@@ -64,9 +66,19 @@ def robustness(
     base = task_for(agent, env)
     if not isinstance(grid, dict) or not grid:
         raise ValueError(f'grid must be a dict of lists, such as {{"mass": [0.5, 1, 2]}}, not {grid!r}')
-    axes = {name: list(values) if np.iterable(values) else [values] for name, values in grid.items()}
+    axes = {name: checks.several(values, MAX_CELLS) for name, values in grid.items()}
     if not 0 < (cells := math.prod(map(len, axes.values()))) <= MAX_CELLS:
         raise ValueError(f"the grid must have 1 to {MAX_CELLS:,} cells, not {cells:,}")
+    checks.fits_in_memory("these scores", 40 * cells * checks.integer("episodes", episodes, 1))
     tasks = [make(base, **dict(zip(axes, values))) for values in itertools.product(*axes.values())]
-    run = joblib.Parallel(jobs if base.compiled else 1, backend="threading")
-    return Robustness(base, axes, run(joblib.delayed(evaluate)(agent, episodes, seed, env=task) for task in tasks))
+    over = threading.Event()
+
+    def stop_if_over() -> None:  # Ctrl-C reaches only this thread
+        if over.is_set():
+            raise InterruptedError
+
+    calls = (joblib.delayed(evaluate)(agent, episodes, seed, env=task, callback=stop_if_over) for task in tasks)
+    try:
+        return Robustness(base, axes, joblib.Parallel(jobs if base.compiled else 1, backend="threading")(calls))
+    finally:
+        over.set()

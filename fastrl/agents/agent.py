@@ -43,8 +43,6 @@ class Agent(abc.ABC):
         **hyperparameters: Any field of the learner's config. They override the task's preset.
 
     Attributes:
-        env: The task.
-        config: Every hyperparameter in force.
         episodes: Training episodes finished so far.
     """
 
@@ -62,9 +60,9 @@ class Agent(abc.ABC):
     """Steps of the batch in a call's first chunk, before its speed is known."""
 
     def __init__(self, env: Any, seed: int = 0, **hyperparameters: Any) -> None:
-        self.env = make(env)
-        self.seed = checks.integer("seed", seed, 0, MAX_SEED)
-        self.config: Any = self.configure(self.env, **hyperparameters)
+        self._env = make(env)
+        self._seed = checks.integer("seed", seed, 0, MAX_SEED)
+        self._config = self.configure(self.env, **hyperparameters)
         self.spaces = self.env.spaces
         self.episodes = 0
         self._spare_steps = 0  # what was left of the last budget: less than one step of the batch
@@ -100,6 +98,20 @@ class Agent(abc.ABC):
         return preset(cls.name, task)
 
     @property
+    def env(self) -> Task:
+        """The task. To go on learning on another, save the agent and load it with `env=`."""
+        return self._env
+
+    @property
+    def seed(self) -> int:
+        return self._seed
+
+    @property
+    def config(self) -> Any:
+        """Every hyperparameter in force."""
+        return self._config
+
+    @property
     def steps(self) -> int:
         """Training steps taken so far, over all environments."""
         return int(self._simulator.batch.frame["steps"])
@@ -130,6 +142,8 @@ class Agent(abc.ABC):
             DivergedError: The plant or the learner produced NaN or infinity.
         """
         steps, episodes = self.check_budget(self.env, steps, episodes, until_solved, successes)
+        if callback is not None and not callable(callback):
+            raise TypeError(f"callback must be a function of the agent, not {callback!r}")
         if not self._busy.acquire(blocking=False):
             raise RuntimeError("this agent is learning already, in another thread or around this callback")
         bar = progress_bar(self, steps, episodes) if progress else contextlib.nullcontext()

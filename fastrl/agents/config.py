@@ -27,16 +27,12 @@ def positive(name: str, value: Any) -> float:
     return checks.real(name, value, 0.0, ends="(]")
 
 
-def _items(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple | np.ndarray) else [value]
-
-
 def scales(name: str, value: Any) -> tuple[float, ...]:
-    return tuple(positive(name, item) for item in _items(value))
+    return tuple(positive(name, item) for item in checks.several(value))
 
 
 def layers(name: str, value: Any, fewest: int = 0, most: int = MAX_LAYERS) -> tuple[int, ...]:
-    widths = tuple(checks.integer(f"each width in {name}", item, 1, MAX_UNITS) for item in _items(value))
+    widths = tuple(checks.integer(f"each width in {name}", item, 1, MAX_UNITS) for item in checks.several(value))
     if not fewest <= len(widths) <= most:
         count = most if fewest == most else f"{fewest} to {most}"
         raise ValueError(f"{name} must list {count} hidden layer{'s' * (most > 1)}, not {value!r}")

@@ -44,4 +44,5 @@ class History:
 
     def __repr__(self) -> str:
         recent = f", mean return of the last ten {self.returns[-10:].mean():.4g}" if len(self.returns) else ""
-        return f"<History: {len(self.returns)} episodes{recent}, solved={self.solved}>"
+        known = "" if callable(self._solved) else f", solved={self._solved}"
+        return f"<History: {len(self.returns)} episodes{recent}{known}>"

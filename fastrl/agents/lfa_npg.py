@@ -16,7 +16,7 @@ from fastrl.agents.config import positive, preset, setting
 from fastrl.agents.encoders import EncodingScaler, copy_encoder, encoded_size, new_encoder
 from fastrl.agents.linear_actor import Actor, draw_waves, expand, feature_counts, monomials, new_basis
 from fastrl.agents.natural_actor_critic import Critic, Gradient
-from fastrl.agents.on_policy import MAX_ENVS, MAX_LOG_STD, MIN_LOG_STD, OnPolicyAgent, OnPolicyConfig
+from fastrl.agents.on_policy import MAX_LOG_STD, MIN_LOG_STD, OnPolicyAgent, OnPolicyConfig
 from fastrl.agents.policy import Policy
 from fastrl.envs import Task, usercode
 from fastrl.envs.spaces import Spaces
@@ -46,9 +46,6 @@ def _weights(name: str, value: Any) -> tuple[float, ...]:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class LFANPGConfig(OnPolicyConfig):
     gamma: float = setting(0.98, checks.real, 0.0, 1.0)
-    gae_lambda: float = setting(0.9, checks.real, 0.0, 1.0)
-    n_envs: int = setting(16, checks.integer, 1, MAX_ENVS)
-    n_steps: int = setting(64, checks.integer, 1)
     log_std_init: float = setting(0.0, checks.real, MIN_LOG_STD, MAX_LOG_STD)
     method: str = setting("least-squares", checks.choice, ("least-squares", "printed"))
     features: str | Callable[[np.ndarray], Any] = setting("fourier", _features)
@@ -116,7 +113,12 @@ class LFANPG(OnPolicyAgent):
     def _preset(cls, task: Task, hyperparameters: dict[str, Any]) -> dict[str, Any]:
         if str(hyperparameters.get("method")).lower() == "printed":
             return PRINTED_DEFAULTS | preset("lfa-npg-printed", task)
-        return preset(cls.name, task)
+        settings = dict(preset(cls.name, task))
+        if hyperparameters.keys() & {"n_features", "bandwidth"}:  # a preset's features would hide these
+            settings["features"] = "fourier"
+        elif "degree" in hyperparameters:
+            settings["features"] = "polynomial"
+        return settings
 
     @property
     def feature_names(self) -> list[str]:

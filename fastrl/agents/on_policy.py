@@ -27,7 +27,6 @@ REPORT = np.dtype(
 WORK = 2e8
 """Samples times weights that one call of the kernel may get through: some tens of milliseconds."""
 MIN_LOG_STD, MAX_LOG_STD = -7.0, 5.0
-MAX_ENVS = 65_536
 
 # What a stage of an update returns.
 MORE, FINISHED, FAILED = 0, 1, 2
@@ -35,7 +34,7 @@ MORE, FINISHED, FAILED = 0, 1, 2
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class OnPolicyConfig(ScheduledConfig):
-    n_envs: int = setting(8, checks.integer, 1, MAX_ENVS)
+    n_envs: int = setting(8, checks.integer, 1, 65_536)
     n_steps: int = setting(256, checks.integer, 1)
     """Steps of each environment in a rollout."""
     gae_lambda: float = setting(0.95, checks.real, 0.0, 1.0)

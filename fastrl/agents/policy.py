@@ -95,7 +95,7 @@ def _play(batch: Batch, policy: Policy, game: Record, seats: np.ndarray, results
         for seat in range(game.live - 1, -1, -1):
             row = seats[seat, 0]
             if ended(batch.slots[row]):
-                record_episode(results[seats[seat, 1]], batch.slots[row])
+                record_episode(results[seats[seat, 1]], batch.frame, batch.slots[row])
                 last = game.live = game.live - 1
                 seats[seat, 0], seats[seat, 1], seats[last, 0] = seats[last, 0], seats[last, 1], row
 

@@ -28,6 +28,7 @@ PROGRESS = np.dtype(
         ("cuts", "i8"),  # rows past them, for the observations at which an episode was cut off
         ("updates", "i8"),
         ("stage", "i8"),  # of the update under way
+        ("blank", "i8"),  # whether this rollout is part of the search, and found nothing
         ("search", "f8"),  # doublings of the exploration hold; below 0 once the reward has been found
         ("value_mean", "f8"),  # V = value_mean + value_scale * the critic's output
         ("value_scale", "f8"),
@@ -57,7 +58,7 @@ class Rollout(NamedTuple):
 def new_rollout(n_envs: int, n_steps: int, inputs: int, action_size: int) -> Rollout:
     size = n_envs * n_steps
     return Rollout(
-        np.array([(0, 0, 0, 0, 0.0, 0.0, 1.0, 0.0)], PROGRESS)[0],
+        np.array([(0, 0, 0, 0, 0, 0.0, 0.0, 1.0, 0.0)], PROGRESS)[0],
         np.zeros((2 * size, inputs)),
         np.zeros((2 * size, inputs + action_size + 3), np.float32),
         np.zeros(size),
@@ -158,11 +159,13 @@ def adjust_search(rollout: Rollout) -> None:
     As the reward is found the search fades, and once it has faded it is over: a policy that has stopped
     failing makes such rollouts too.
     """
-    progress, blank = rollout.progress, True
-    if progress.search >= 0.0:
+    progress = rollout.progress
+    blank = progress.search >= 0.0
+    if blank:
         for row in range(len(rollout.rewards)):
             blank &= rollout.rewards[row] == rollout.rewards[0] and rollout.successors[row] != TERMINAL
         progress.search = min(progress.search + 1.0, MAX_SEARCH) if blank else progress.search - SEARCH_FADING
+    progress.blank = blank
 
 
 @large_helper
@@ -189,7 +192,8 @@ def weigh(rollout: Rollout, config: Record) -> tuple[float, float, float]:
     advantages, values = rollout.advantages, rollout.values
     estimate_advantages(rollout.rewards, values, rollout.successors, config.gamma, config.gae_lambda, advantages)
     mean, deviation = moments(advantages)
-    gain = 1.0 / deviation if deviation > 1e-12 * abs(mean) + 1e-300 else 0.0
+    # A blank rollout's advantages are all the critic's error; following them would end the exploration.
+    gain = 1.0 / deviation if deviation > 1e-12 * abs(mean) + 1e-300 and not rollout.progress.blank else 0.0
     for row in range(len(advantages)):
         rollout.table[row, ADVANTAGE] = (advantages[row] - mean) * gain
         values[row] += advantages[row]

@@ -78,6 +78,8 @@ class Training:
         return self.reached or spent
 
     def _chunk(self, steps: int) -> None:
+        if not self.task.compiled:
+            self.agent._start()  # a check or the callback may have used the same environment object
         before, start = self.agent.steps, time.perf_counter()
         self.frame["step_limit"] = before + steps
         self.frame["log_limit"] = min(LOG_SIZE, self.episode_goal - self.agent.episodes)
@@ -103,7 +105,7 @@ class Training:
         if self.reached or not task.solvable:
             return self.reached
         if task.goal:
-            return self.streak_goal == NEVER and any(part["survived"].any() for part in self.episodes)
+            return self.streak_goal in (1, NEVER) and any(part["survived"].any() for part in self.episodes)
         return functools.partial(
             solved.full_check, task, _detach(agent._policy(), agent._shared_policy), agent.seed, agent.steps
         )

@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium
 
 from fastrl import checks
-from fastrl.envs.bridge import PythonTask
+from fastrl.envs.bridge import PythonTask, takes
 from fastrl.envs.plant import Plant
 from fastrl.envs.task import OPTIONS, Task
 
@@ -40,10 +40,10 @@ def make(env: Any, /, **settings: Any) -> Task:
             max_episode_steps, reward_threshold, goal: As for `Plant`.
     """
     if not isinstance(env, Task):
-        keywords = {name: value for name, value in settings.items() if name not in OPTIONS}
+        keywords = {name: value for name, value in settings.items() if name not in OPTIONS or takes(env, name)}
         env, used = _resolve(env, keywords)
         if used:
-            settings = {name: value for name, value in settings.items() if name in OPTIONS}
+            settings = {name: value for name, value in settings.items() if name not in keywords}
     return env.variant(**settings) if settings else env
 
 

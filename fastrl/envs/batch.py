@@ -145,8 +145,14 @@ def ended(slot: Record) -> bool:
 
 
 @helper
-def record_episode(episode: Record, slot: Record) -> None:
-    episode.total, episode.length, episode.survived = slot.total, slot.length, not slot.terminated
+def survived(frame: Record, slot: Record) -> bool:
+    """Whether an episode that has ended lasted the time limit. A Python environment may truncate sooner."""
+    return not slot.terminated and (slot.length >= frame.max_episode_steps or frame.max_episode_steps == NEVER)
+
+
+@helper
+def record_episode(episode: Record, frame: Record, slot: Record) -> None:
+    episode.total, episode.length, episode.survived = slot.total, slot.length, survived(frame, slot)
 
 
 @helper
@@ -164,11 +170,11 @@ def step(batch: Batch, actions: np.ndarray, column: int) -> None:
     for row in range(count):
         slot = batch.slots[row]
         if ended(slot):
-            record_episode(batch.log[frame.logged], slot)
+            record_episode(batch.log[frame.logged], frame, slot)
             batch.log[frame.logged].steps = frame.steps
             frame.logged += 1
             if frame.streak < frame.streak_limit:  # a later row must not undo a success that ends the run
-                frame.streak = 0 if slot.terminated else frame.streak + 1
+                frame.streak = frame.streak + 1 if survived(frame, slot) else 0
             for i in range(batch.observation.shape[1]):
                 batch.last[row, i] = batch.observation[row, i]
             reset(batch, row, RESET)

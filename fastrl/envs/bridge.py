@@ -3,6 +3,8 @@
 import contextlib
 import copy
 import ctypes
+import inspect
+import weakref
 from collections.abc import Callable, Generator
 from typing import Any, NoReturn
 
@@ -11,11 +13,37 @@ import numpy as np
 
 from fastrl import checks
 from fastrl.envs import usercode
-from fastrl.envs.batch import DONE, FRAME, SEED_AND_RESET, STEP, Batch
-from fastrl.envs.spaces import Spaces
-from fastrl.envs.task import NOISES, Task
+from fastrl.envs.batch import DONE, FRAME, RESET, SEED_AND_RESET, STEP, Batch
+from fastrl.envs.spaces import Spaces, has_form
+from fastrl.envs.task import NO_NOISE, Fixed, Task
 
 Env = gymnasium.Env[Any, Any]
+
+_last_drivers: weakref.WeakValueDictionary[int, "PythonDriver"] = weakref.WeakValueDictionary()
+"""Who stepped each environment last. Two agents, or an agent and an evaluation, may have been given one object."""
+
+
+def takes(source: Any, keyword: str) -> bool:
+    """Whether `source` is a function or a class that names this argument."""
+    return callable(source) and keyword in inspect.signature(source).parameters
+
+
+def _copy(env: Env) -> Env:
+    """A deep copy, mended or refused where it would not behave as the original does."""
+    layers: list[Any] = [env]
+    while isinstance(layers[-1], gymnasium.Wrapper):
+        layers.append(layers[-1].env)
+    for function in (value for layer in layers for value in vars(layer).values() if inspect.isfunction(value)):
+        captured = inspect.getclosurevars(function)
+        if any(
+            value is layer for value in (*captured.nonlocals.values(), *captured.globals.values()) for layer in layers
+        ):
+            raise ValueError(f"its function {function.__name__} would go on reading the original")
+    twin = copy.deepcopy(env)
+    if isinstance(env.unwrapped, gymnasium.utils.EzPickle):  # it is made anew, without what was set on it since
+        plain = {name: value for name, value in vars(env.unwrapped).items() if isinstance(value, int | float | str)}
+        vars(twin.unwrapped).update(plain)
+    return twin
 
 
 class PythonTask(Task):
@@ -25,23 +53,32 @@ class PythonTask(Task):
 
     def __init__(self, source: str | Env | Callable[..., Env], params: dict[str, Any], sample: Any = None) -> None:
         """`sample` is what the function `source` returned, if it has been called already."""
-        self.source, self.params, self.noise = source, params, dict.fromkeys(NOISES, 0.0)
-        spec = self._inspect(sample)
-        self.max_episode_steps = spec and spec.max_episode_steps
-        self.reward_threshold = spec and spec.reward_threshold
+        self.source, self._own_limits = source, dict.fromkeys(("max_episode_steps", "reward_threshold"))
+        self._set(params=Fixed(params), noise=NO_NOISE)
+        self._inspect(sample)
 
-    def _inspect(self, sample: Any = None) -> Any:
+    def _inspect(self, sample: Any = None) -> None:
         env = sample if isinstance(sample, gymnasium.Env) else self.new_env(original=True)
         self.name = env.spec.id if env.spec else type(env.unwrapped).__name__
         self.spaces = Spaces(env.observation_space, env.action_space)
         self._env_type = type(env.unwrapped)
+        before, self._own_limits = self._own_limits, {name: getattr(env.spec, name, None) for name in self._own_limits}
+        self._set(**{name: value for name, value in self._own_limits.items() if getattr(self, name) == before[name]})
         if isinstance(self.source, str):
             env.close()
-        return env.spec
+
+    def _takes(self, name: str) -> bool:
+        return takes(self.source, name)
 
     def _set_params(self, changes: dict[str, Any]) -> None:
-        self.params = {**self.params, **changes}
+        self._set(params=Fixed({**self.params, **changes}))
         self._inspect()
+
+    def _set_options(self, **options: Any) -> None:
+        super()._set_options(**options)
+        own = self._own_limits["max_episode_steps"]
+        if own and (self.max_episode_steps or 0) > own and not isinstance(self.source, str):
+            raise ValueError(f"{self.name} ends its own episodes at {own} steps; give gymnasium.make the longer limit")
 
     def new_env(self, original: bool = False) -> Env:
         """An environment of this task. Of a user's object it is a copy, unless `original`."""
@@ -57,7 +94,7 @@ class PythonTask(Task):
         if self.params:
             raise ValueError(f"{', '.join(self.params)} cannot be set on an environment that is already made")
         try:
-            return source if original else copy.deepcopy(source)
+            return source if original else _copy(source)
         except Exception as error:
             raise ValueError(
                 f"{self.name} cannot be copied ({error}), and several environments or an evaluation need "
@@ -80,9 +117,16 @@ class PythonDriver:
         if len({id(env.unwrapped) for env in self.envs}) < len(self.envs):
             raise ValueError(f"the function behind {task.name} must return a new environment each time")
         self._errors: list[BaseException] = []
-        self.connect()
+        _last_drivers.update({id(env.unwrapped): self for env in self.envs})
+        self._start_serving()
 
     def connect(self) -> None:
+        for key in (id(env.unwrapped) for env in self.envs):
+            if _last_drivers.get(key) is not self:
+                _last_drivers[key] = self
+                self.batch.frame["command"] = RESET  # left unanswered: the episodes under way are lost
+
+    def _start_serving(self) -> None:
         # A generator's `send` is the callback, because Python raises a pending Ctrl-C on entering a
         # function, before any `try` in it has begun; a generator resumes inside its `try`.
         server = _serve(self.envs, self.task.spaces, self.batch, self._errors)
@@ -97,7 +141,7 @@ class PythonDriver:
     def explain(self, where: str) -> NoReturn:
         error = self._errors[0]
         self._errors.clear()
-        self.connect()
+        self._start_serving()
         if isinstance(error, Exception):
             error.add_note(f"in {self.task.name} {where}")
         raise error
@@ -139,6 +183,8 @@ def _serve(envs: list[Any], spaces: Spaces, batch: Batch, errors: list[BaseExcep
                         raise ValueError("reset must return (observation, info)")
                     observation = outcome[0]
                 if shape is None:
+                    if not has_form(space, observation):
+                        raise ValueError(f"the observation {observation!r:.200} is not one of {space}")
                     observation = gymnasium.spaces.flatten(space, observation)
                 elif getattr(observation, "shape", None) != shape and np.shape(observation) != shape:
                     raise ValueError(f"the observation has shape {np.shape(observation)}, but its space is {space}")
@@ -148,6 +194,6 @@ def _serve(envs: list[Any], spaces: Spaces, batch: Batch, errors: list[BaseExcep
         return
     except BaseException as error:
         errors.append(error)
-    while True:  # until `connect` replaces this generator, every call fails
+    while True:  # until this generator is replaced, every call fails
         with contextlib.suppress(KeyboardInterrupt):
             yield

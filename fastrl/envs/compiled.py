@@ -1,5 +1,7 @@
 """A plant's functions compiled into the one function that a batch calls."""
 
+import contextlib
+import functools
 import math
 import traceback
 from collections.abc import Callable
@@ -19,7 +21,8 @@ from fastrl.kernels.jit import Record, helper
 from fastrl.kernels.pointers import address, row_at
 from fastrl.kernels.random import new_stream
 
-_compiled: dict[str, tuple[int, Any]] = {}
+_compiled: dict[str, tuple[int, np.dtype[Any], Any]] = {}
+"""The address, the type of the parameters' record, and what keeps the code alive."""
 
 # What `_entry` reads. Each plant compiles a copy of it, with its own values under these names.
 PLANT: Any = None
@@ -54,7 +57,10 @@ def _entry(frame: Record) -> None:
             if not math.isfinite(state[i]):
                 return
         frame.command = OBSERVE
-        PLANT.observe(state, row_at(frame.observation, np.float64, row, PLANT.observation_size), params)
+        observation = row_at(frame.observation, np.float64, row, PLANT.observation_size)
+        for i in range(PLANT.observation_size):
+            observation[i] = 0.0
+        PLANT.observe(state, observation, params)
     frame.command = DONE
 
 
@@ -69,11 +75,9 @@ class PlantDriver:
     def __init__(self, plant: Any, batch: Batch) -> None:
         self.plant, self.batch = plant, batch
         self.state = np.zeros((len(batch.slots), plant.state_size))
-        self._params = plant.packed_params.copy()
-        self._params_as_given = self._params.tobytes()
         self._backup = np.zeros(plant.state_size + 4)  # the state and stream before a call, to replay a fault
         frame = batch.frame
-        frame["params"], frame["state"] = address(self._params), address(self.state)
+        frame["state"] = address(self.state)
         frame["action"], frame["observation"] = address(batch.action), address(batch.observation)
         frame["slots"], frame["backup"] = address(batch.slots), address(self._backup)
         self.connect()
@@ -85,18 +89,16 @@ class PlantDriver:
         if key not in _compiled:
             with cache.global_compiler_lock:
                 if key not in _compiled:
-                    # Users' plants stay off the disk: a dependency that the hash missed would be a wrong result.
-                    build = lambda: _compile(plant, key)  # noqa: E731
-                    result = cache.load_or_compile(plant.name, key, build) if plant.builtin else build()
-                    _compiled[key] = (
-                        result.library.get_pointer_to_function(result.fndesc.mangled_name),
-                        result,
-                    )
-        self.batch.frame["function"] = _compiled[key][0]
+                    record, result = _build(plant, key)
+                    _compiled[key] = usercode.entry_address(result), record, result
+        function, record, _ = _compiled[key]
+        self._params = np.array([tuple(plant.params.values()) or (0.0,)], record)
+        self._params_as_given = self._params.tobytes()
+        self.batch.frame["function"], self.batch.frame["params"] = function, address(self._params)
 
     def verify(self) -> None:
         if self._params.tobytes() != self._params_as_given:
-            self._params[...] = self.plant.packed_params
+            self.connect()
             raise PlantError(f"{self.plant.name} writes to params, which are constants; keep what changes in state")
 
     def explain(self, where: str) -> NoReturn:
@@ -107,7 +109,7 @@ class PlantDriver:
         state, rng = self._backup[:-4].copy(), Rng(self._backup[-4:].view(SLOT["stream"])[0])
         arguments: tuple[Any, ...]
         if command == OBSERVE:
-            role, arguments = "observe", (self.state[row].copy(), batch.observation[row].copy(), params)
+            role, arguments = "observe", (self.state[row].copy(), np.zeros_like(batch.observation[row]), params)
         elif command == STEP:
             role, arguments = "step", (state, batch.action[row].view(_action_type(plant)), params, rng)
         else:
@@ -137,9 +139,37 @@ def _action_type(plant: Any) -> Any:
     return np.int64 if plant.spaces.choices else np.float64
 
 
-def _compile(plant: Any, key: str) -> Any:
+def _build(plant: Any, key: str) -> tuple[np.dtype[Any], Any]:
+    """The type of the parameters' record, and the plant compiled for it.
+
+    Whole numbers become floats unless the code needs them whole: as integers, 2 ** -1 would be 0.
+    """
+
+    def attempt(integers: set[str]) -> tuple[np.dtype[Any], Any]:
+        fields = [
+            (name, "?" if isinstance(value, bool) else "i8" if name in integers else "f8", np.shape(value))
+            for name, value in plant.params.items()
+        ]
+        record = np.dtype(fields or [("_", "f8", ())], align=True)
+        build = functools.partial(_compile, plant, key, record)
+        # Users' plants stay off the disk: a dependency that the hash missed would be a wrong result.
+        return record, cache.load_or_compile(plant.name, key, build) if plant.builtin else build()
+
+    integers = {name for name, value in plant.params.items() if type(value) is int}
+    if integers:
+        with contextlib.suppress(PlantError):
+            return attempt(set())
+    built = attempt(integers)
+    for name in sorted(integers):
+        if len(integers) > 1:
+            with contextlib.suppress(PlantError):
+                built, integers = attempt(integers - {name}), integers - {name}
+    return built
+
+
+def _compile(plant: Any, key: str, record: np.dtype[Any]) -> Any:
     tag = "_" + usercode.fingerprint(key)[:12]
-    array, params = types.float64[::1], numba.from_dtype(plant.packed_params.dtype)
+    array, params = types.float64[::1], numba.from_dtype(record)
     action = numba.from_dtype(_action_type(plant))[::1]
     signatures = {
         "reset": (array, params, RNG),
@@ -157,7 +187,7 @@ def _compile(plant: Any, key: str) -> Any:
             _check(plant, role, _label(role, function), getattr(functions, role), signature)
     functions.state_size, functions.observation_size = plant.state_size, plant.spaces.observation_size
     functions.action_size, functions.discrete = plant.spaces.action_size, plant.spaces.choices > 0
-    scope = {"PLANT": functions, "ACTION": _action_type(plant), "PARAMS": plant.packed_params.dtype}
+    scope = {"PLANT": functions, "ACTION": _action_type(plant), "PARAMS": record}
     return usercode.compile_entry(_entry, scope, FRAME, tag, trusted=plant.builtin)
 
 

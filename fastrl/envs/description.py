@@ -10,7 +10,7 @@ from gymnasium import spaces
 from fastrl.envs import TASKS, make
 from fastrl.envs.batch import Batch
 from fastrl.envs.spaces import Spaces
-from fastrl.envs.task import Task
+from fastrl.envs.task import Fixed, Task
 
 _LIMITS = ("max_episode_steps", "reward_threshold", "goal")
 
@@ -57,7 +57,7 @@ class AbsentTask(Task):
     def __init__(self, description: dict[str, Any]) -> None:
         self.description, self.name = description, str(description["name"])
         self.spaces = Spaces(_to_space(description["observation_space"]), _to_space(description["action_space"]))
-        self.params, self.noise = {}, {}
+        self._set(params=Fixed(), noise=Fixed())
         self._set_options(**{key: description[key] for key in _LIMITS if description[key] is not None})
 
     def refuse(self) -> NoReturn:

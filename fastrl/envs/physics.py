@@ -10,9 +10,9 @@ from fastrl.kernels.tuples import add_scaled
 
 
 def rk4(rates: Callable[..., Any], x: Any, state: np.ndarray, control: Any, params: Any, dt: float) -> None:
-    """Write into `state` where the tuple x is after one classical Runge-Kutta step of dt.
+    """Write into `state` where x is after one classical Runge-Kutta step of dt.
 
-    `rates(x, control, params)` returns dx/dt as a tuple.
+    `rates(x, control, params)` returns dx/dt. Both are arrays, or, to allocate nothing, both tuples.
     """
     k1 = rates(x, control, params)
     k2 = rates(add_scaled(x, k1, dt / 2), control, params)

@@ -1,6 +1,5 @@
 """A plant: a system to control, written as plain Python functions and compiled."""
 
-import functools
 import keyword
 import numbers
 from collections.abc import Callable, Iterable, Mapping
@@ -15,7 +14,7 @@ from fastrl.envs import usercode
 from fastrl.envs.batch import Batch
 from fastrl.envs.compiled import PlantDriver
 from fastrl.envs.spaces import MAX_SIZE, Spaces
-from fastrl.envs.task import NOISES, OPTIONS, Task
+from fastrl.envs.task import NO_NOISE, OPTIONS, Fixed, Task
 
 SpaceSource = gymnasium.Space[Any] | Callable[[Any], gymnasium.Space[Any]]
 
@@ -33,7 +32,7 @@ class Plant(Task):
         max_episode_steps: The time limit.
         params: Numbers and arrays, read as `params.name` and changed by `fastrl.make(plant, name=...)`.
         positive: The names of the parameters that must be above zero.
-        observe: `observe(state, observation, params)` fills in what the agent sees; by default, the state.
+        observe: `observe(state, observation, params)` fills in what the agent sees, from zero; by default, the state.
         observation_space: A `Box`, or a function of `params` that returns one. It is needed if the
             observation's size is not the state's.
         reward_threshold: Solved when the greedy policy's mean return over 100 episodes reaches this.
@@ -66,13 +65,12 @@ class Plant(Task):
         self.state_size = checks.integer("state_size", state_size, 1, MAX_SIZE)
         if not isinstance(params, Mapping | None):
             raise TypeError(f"params must be a dict of names and numbers, not {params!r}")
-        self.params = dict(params or {})
-        self._positive = [checks.choice("parameter", name, self.params) for name in positive]
+        self._set(params=Fixed(params or {}), noise=NO_NOISE)
+        self._positive = [checks.choice("parameter", name, self.params) for name in checks.several(positive)]
         if observation_space is None:
             observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (self.state_size,))
         self._space_sources = observation_space, action_space
         self._set_params(self.params)
-        self.noise = dict.fromkeys(NOISES, 0.0)
         self._set_options(max_episode_steps=max_episode_steps, reward_threshold=reward_threshold, goal=goal)
 
     def _set_params(self, changes: dict[str, Any]) -> None:
@@ -83,7 +81,7 @@ class Plant(Task):
             params[name] = _parameter(name, value, params[name])
             if name in self._positive and np.min(params[name]) <= 0:
                 raise ValueError(f"{name} must be above 0, not {value!r}")
-        self.params = params
+        self._set(params=Fixed(params))
         values = SimpleNamespace(**params)
         observation, action = (source(values) if callable(source) else source for source in self._space_sources)
         if not isinstance(observation, gymnasium.spaces.Box):
@@ -94,20 +92,13 @@ class Plant(Task):
                 f"observation_space holds {self.spaces.observation_size} numbers but state_size is "
                 f"{self.state_size}; make them agree, or give an observe function"
             )
-        layout = tuple((name, np.result_type(value).str, np.shape(value)) for name, value in params.items())
-        self.params_layout = repr(layout)
-        self.packed_params = np.array([tuple(params.values()) or (0.0,)], _record_type(layout))
+        self.params_layout = repr([(name, type(value), np.shape(value)) for name, value in params.items()])
 
     def driver(self, batch: Batch, training: bool) -> PlantDriver:
         return PlantDriver(self, batch)
 
     def code_hash(self) -> str:
         return self.name if self.builtin else usercode.fingerprint((self.reset, self.step, self.observe))
-
-
-@functools.cache
-def _record_type(layout: tuple[Any, ...]) -> np.dtype[Any]:
-    return np.dtype(list(layout) or [("_", "f8")], align=True)
 
 
 def _parameter(name: str, value: Any, default: Any) -> Any:
@@ -123,4 +114,5 @@ def _parameter(name: str, value: Any, default: Any) -> Any:
     array = checks.numeric_array(name, value)
     if array.shape != np.shape(default) or not np.isfinite(array).all():
         raise ValueError(f"{name} must be finite and have shape {np.shape(default)}, not {value!r}")
+    array.flags.writeable = False
     return array

@@ -21,10 +21,13 @@ class Rng:
         return _draw(self, False, size, 0.0)
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
-        return low + (high - low) * _draw(self, False, size, high - low)
+        width = _numbers(high) - _numbers(low)
+        return _numbers(low) + width * _draw(self, False, size, width)
 
-    def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
-        return loc + scale * _draw(self, True, size, loc + scale)
+    def normal(self, mean: Any = 0.0, sd: Any = 1.0, size: Any = None, loc: Any = 0.0, scale: Any = 1.0) -> Any:
+        """`loc` and `scale` are NumPy's names for `mean` and `sd`."""
+        center, spread = _numbers(mean) + _numbers(loc), _numbers(sd) * _numbers(scale)
+        return center + spread * _draw(self, True, size, center + spread)
 
     def integers(self, low: int, high: int | None = None) -> int:
         """From low up to, but not including, high; or from 0 up to low."""
@@ -32,6 +35,15 @@ class Rng:
         if stop <= first:
             raise ValueError("rng.integers needs low < high")
         return int(first) + int(_draw(self, False, None, 0.0) * (stop - first))
+
+
+def _numbers(value: Any) -> Any:
+    return np.array(value) if isinstance(value, list | tuple) else value
+
+
+@overload(_numbers, strict=False)
+def _compiled_numbers(value: Any) -> Any:
+    return (lambda value: np.array(value)) if isinstance(value, types.List | types.BaseTuple) else lambda value: value
 
 
 @helper

@@ -5,6 +5,7 @@ from typing import Any, NoReturn, Protocol, TypeVar
 
 import numpy as np
 
+from fastrl import checks
 from fastrl.envs import batch as interface
 from fastrl.envs.batch import EPISODE, FRAME, NEVER, SLOT, Batch, Halt
 from fastrl.errors import DivergedError
@@ -40,6 +41,8 @@ class Simulator:
     def __init__(self, task: Any, count: int, training: bool = False) -> None:
         self.task = task
         spaces = task.spaces
+        numbers = getattr(task, "state_size", 0) + 2 * spaces.observation_size + spaces.action_size
+        checks.fits_in_memory(f"{count:,} environments of {task.name}", 8 * count * numbers)
         frame = np.zeros(1, FRAME)[0]
         frame["discrete"] = spaces.choices > 0
         frame["max_episode_steps"] = task.max_episode_steps or NEVER

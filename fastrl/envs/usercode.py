@@ -43,7 +43,7 @@ def refuse_rebinding(label: str, function: Callable[..., Any], position: int) ->
     name = function.__code__.co_varnames[position]
     for before, store in itertools.pairwise(dis.get_instructions(function)):
         names = store.argval if isinstance(store.argval, tuple) else (store.argval,)
-        stored = names[: store.opname.count("STORE_FAST")]
+        stored = names[: store.opname.count("STORE_FAST") + (store.opname == "STORE_DEREF")]
         if name in stored and not (before.opname == "BINARY_OP" and before.argrepr.endswith("=")):
             raise PlantError(
                 f"{label} assigns to `{name}`, which leaves the engine's array as it was; "
@@ -136,6 +136,16 @@ def _parts(item: Any, names: list[str]) -> list[Any]:
     return [str(getattr(item, "__module__", "")), str(getattr(item, "__name__", ""))]
 
 
+def _positional(function: types.FunctionType) -> tuple[types.CodeType, tuple[Any, ...]]:
+    """The function's code and defaults, with its keyword-only arguments made ordinary ones: Numba mishandles them."""
+    code, defaults = function.__code__, function.__defaults__ or ()
+    count = code.co_argcount + code.co_kwonlyargcount
+    for name in code.co_varnames[code.co_argcount : count]:
+        if defaults or name in (function.__kwdefaults__ or {}):
+            defaults += ((function.__kwdefaults__ or {}).get(name),)
+    return code.replace(co_argcount=count, co_kwonlyargcount=0), defaults
+
+
 def rebuild(function: Callable[..., Any], wrap: Callable[[Any], Any], tag: str = "") -> Any:
     """`wrap` of a copy of `function`, in which each helper function of the user's is such a copy too.
 
@@ -156,8 +166,10 @@ def rebuild(function: Callable[..., Any], wrap: Callable[[Any], Any], tag: str =
         if item not in copies:
             names, scope = _names(item), dict(item.__globals__)
             cells = tuple(types.CellType() for _ in item.__closure__ or ())
-            copy = types.FunctionType(item.__code__, scope, item.__name__, item.__defaults__, cells)
-            copy.__kwdefaults__, copy.__qualname__ = item.__kwdefaults__, item.__name__ + tag
+            code, defaults = _positional(item)
+            defaults = tuple(convert(default, names) for default in defaults)
+            copy = types.FunctionType(code, scope, item.__name__, defaults or None, cells)
+            copy.__qualname__ = item.__name__ + tag
             copies[item] = wrap(copy)
             scope.update({name: convert(scope[name], names) for name in names if name in scope})
             for cell, original in zip(cells, item.__closure__ or ()):
@@ -176,8 +188,8 @@ def jit(function: Callable[..., Any], trusted: bool = False) -> Any:
 
 def compile_checked(dispatcher: Any, arguments: tuple[Any, ...], label: str, params: list[str]) -> Any:
     """Compile a user's function, and return the Numba type of its result."""
-    signature = tuple(dispatcher.fold_argument_types(arguments, {})[1])
     try:
+        signature = tuple(dispatcher.fold_argument_types(arguments, {})[1])
         with warnings.catch_warnings(action="ignore", category=numba.NumbaPerformanceWarning):
             dispatcher.compile(signature)
     except Exception as error:  # Numba raises many kinds
@@ -222,6 +234,8 @@ def _compile_error(error: Exception, params: list[str]) -> str:
         cause = f"rng has no {found[1]}(); it has random(), uniform(), normal() and integers()"
     elif found := re.search(r"Untyped global name '(\w+)'", text):
         cause = f"`{found[1]}` is not a number, a tuple, an array or a plain function, so it cannot be compiled"
+    elif isinstance(error, AssertionError) or re.search(r">>> (_impl|matmul|dot)\(.*array\(int", text):
+        cause += "; if a matrix has whole numbers in it, write them as floats, such as 0.0 and 1.0"
     elif found := re.search(r">>> (.+)", text):
         cause = f"Numba cannot compile the call {found[1]}"
     places = re.findall(r'File "(.+)", line (\d+)', text)

@@ -23,7 +23,8 @@ _KEYWORDS = (
     "auto break case char const continue default do double else enum extern float for goto if inline int long "
     "register restrict return short signed sizeof static struct switch typedef union unsigned void volatile while "
     "abs exit abort free malloc printf rint lrint round lround fmin fmax fdim logb scalbn nearbyint remquo signbit "
-    "float_t double_t INFINITY HUGE_VAL"
+    "float_t double_t INFINITY HUGE_VAL FP_NAN ilogb llrint llround nexttoward scalbln fpclassify isnormal puts "
+    "strlen memcpy memset"
 )
 _RESERVED = {*_KEYWORDS.split(), *dir(math), *dir(cmath)}
 

@@ -62,14 +62,14 @@ PRODUCT = fastrl.Plant(
 def test_a_product_needs_nonlinear_features(features, low, high):
     """The best linear policy earns -E[(x0 x2)^2] = -1/9."""
     agent = fastrl.LFANPG(PRODUCT, features=features)
-    agent.learn(60_000)
+    agent.learn(120_000)
     assert low < fastrl.evaluate(agent, 5000).returns.mean() < high
 
 
 def test_the_learner_selects_the_feature_that_matters():
     agent = fastrl.LFANPG(PRODUCT, features="auto", n_features=4)
     assert agent.feature_names == ["1", "x0", "x1", "x2"]
-    agent.learn(1024)
+    agent.learn(2048)
     assert agent.feature_names == ["1", "x0", "x1", "x2", "x0*x2"]
 
 

@@ -112,3 +112,52 @@ def test_environments_that_cannot_be_multiplied():
         fastrl.PPO(Locked())
     with pytest.raises(ValueError, match="a new environment each time"):
         fastrl.PPO(lambda: shared)
+
+
+def test_copies_behave_as_the_original_or_are_refused():
+    class Remade(gymnasium.utils.EzPickle, gymnasium.Env):
+        action_space = observation_space = Discrete(2)
+
+        def __init__(self):
+            super().__init__()
+            self.pay = 1.0
+
+        def reset(self, *, seed=None, options=None):
+            return 0, {}
+
+        def step(self, action):
+            return 0, self.pay, True, False, {}
+
+    env = Remade()
+    env.pay = 5.0
+    assert set(fastrl.PPO(env).learn(16).returns) == {5.0}
+    base = gymnasium.make("Pendulum-v1")
+    with pytest.raises(ValueError, match="would go on reading the original"):
+        fastrl.PPO(gymnasium.wrappers.TransformReward(base, lambda reward: base.unwrapped.state[0]))
+
+
+def test_an_environment_that_was_used_in_between_begins_a_new_episode():
+    env = Recorder(limit=30)
+    agent = fastrl.CACLA(lambda: env)
+    agent.learn(10)
+    fastrl.evaluate(agent, 1)
+    assert agent.learn(episodes=2).lengths.tolist() == [30, 30]
+
+
+def test_limits_and_keywords_of_a_factory():
+    def pendulum(horizon=50, goal=0.0):
+        return gymnasium.make("Pendulum-v1", max_episode_steps=horizon, g=goal)
+
+    task = fastrl.make(pendulum, goal=3.0)
+    assert (task.goal, task.params) == (None, {"goal": 3.0})
+    assert fastrl.robustness(fastrl.CACLA(task), {"horizon": [20, 100]}, 1).lengths.ravel().tolist() == [20, 100]
+    with pytest.raises(ValueError, match="ends its own episodes at 50 steps"):
+        fastrl.make(task, max_episode_steps=1000)
+
+
+def test_an_early_truncation_is_no_success():
+    history = fastrl.CACLA(fastrl.make(Recorder(limit=3), max_episode_steps=5, goal="survive")).learn(
+        30, until_solved=True
+    )
+    assert not history.solved
+    assert history.survived.tolist() == [False] * 10

@@ -11,7 +11,7 @@ import scipy.stats
 from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
 import fastrl
-from fastrl.envs.physics import sin_cos, wrap_angle
+from fastrl.envs.physics import rk4, sin_cos, wrap_angle
 from tests.probes import run_python
 
 
@@ -72,6 +72,48 @@ def test_everyday_idioms():
         return 0.0, False
 
     assert observations(plant(step), [5.0], 1).tolist() == [[2, 3, 9, 1]]
+
+
+def decay(x, control, params):
+    return -x
+
+
+def scaled(x, *, by=2.0):
+    return by * x
+
+
+def test_more_ways_of_writing_a_plant():
+    def step(state, action, params, rng, *, dt=0.1):
+        rk4(decay, np.ones(2), state, action, params, dt)
+        state[2] = scaled(params.mass**-1, by=3.0) + state[params.index] + rng.normal(mean=1.0, sd=0.0)
+        state[3] = rng.uniform([5.0, 6.0], [5.0, 6.0])[1]
+        return 0.0, False
+
+    seen = observations(plant(step, params={"mass": 2, "index": 0}), [0.0], 1)[0]
+    np.testing.assert_allclose(seen, [math.exp(-0.1)] * 2 + [2.5 + math.exp(-0.1), 6], rtol=1e-6)
+
+
+def test_the_observation_starts_at_zero():
+    def count(state, action, params, rng):
+        state[0] += 1.0
+        return 0.0, False
+
+    def one_hot(state, observation, params):
+        observation[int(state[0])] = 1.0
+
+    np.testing.assert_array_equal(observations(plant(count, observe=one_hot), [0.0], 3), np.eye(4)[1:])
+
+
+def test_a_task_cannot_be_changed():
+    task = fastrl.make("Pendulum-v1")
+    for change in (
+        lambda: task.params.update(gravity=30.0),
+        lambda: setattr(task, "gravity", 30.0),
+        lambda: setattr(task, "max_episode_steps", 50),
+        lambda: setattr(fastrl.CACLA(task), "env", task),
+    ):
+        with pytest.raises((TypeError, AttributeError), match=r"cannot be changed|no setter"):
+            change()
 
 
 GAIN = 2.0
@@ -146,6 +188,11 @@ def rebinds(state, action, params, rng):
     return state[0], False
 
 
+def rebinds_a_captured_name(state, action, params, rng):
+    state = np.array([state[i] + 1.0 for i in range(4)])
+    return state[0], False
+
+
 def writes_params(state, action, params, rng):
     params.mass = 2.0
     return 0.0, False
@@ -161,6 +208,8 @@ TABLE = {"a": 1.0}
         (raises_later, r"step \(raises_later\) failed at step 7 .*ValueError: too hot"),
         (always_raises, r"always_raises.*not written yet"),
         (rebinds, r"rebinds.*state\[:\] ="),
+        (rebinds_a_captured_name, "assigns to `state`"),
+        (lambda s, a, p, rng: (np.array([[0, 1], [-p.mass, 0]])[0, 0], False), "write them as floats"),
         (writes_params, "writes to params"),
         (lambda s, a, p, rng: 1.0, r"must return \(reward, terminated\)"),
         (lambda s, a, p, rng: (False, 1.0), r"must return \(reward, terminated\)"),
