@@ -9,7 +9,7 @@ import numpy as np
 import fastrl
 from bench import held_out_plants, plants  # noqa: F401
 
-FIRST_SEED = 1_000_000
+FIRST_SEED = 3_000_000
 BUDGET = 300_000
 ON_POLICY = fastrl.PPO, fastrl.TRPO, fastrl.LFANPG
 
