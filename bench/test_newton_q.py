@@ -5,6 +5,7 @@ import time
 
 import numpy as np
 import pytest
+import threadpoolctl
 
 import fastrl
 from bench.plain_newton_q import plain_fit, refit
@@ -25,10 +26,11 @@ def test_a_fit_is_ten_times_quicker_than_plain_numpy(benchmark):
     agent = fastrl.NewtonQ("DoublePole-v0")
     agent.learn(steps=agent.config.batch_size)
     plain = []
-    for _ in range(20):
-        start = time.perf_counter()
-        plain_fit(agent)
-        plain.append(time.perf_counter() - start)
+    with threadpoolctl.threadpool_limits(1):  # on matrices this small, BLAS threads slow NumPy down
+        for _ in range(20):
+            start = time.perf_counter()
+            plain_fit(agent)
+            plain.append(time.perf_counter() - start)
     benchmark(refit, agent)
     ratio = min(plain) / benchmark.stats["min"]
     benchmark.extra_info["times NumPy"] = round(ratio, 1)
