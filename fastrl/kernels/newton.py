@@ -111,7 +111,7 @@ def _climb(section: Section, a: Vector, reach: float, noise: float) -> tuple[flo
         if not any_lane(gain > noise):
             break
         trial_value, trial_slope, trial_curvature = derivatives(section, trial)
-        better = trial_value > value
+        better = (trial_value > value) & (gain > noise)  # a start that is done does not move on with the others
         radius = where(better, radius, 0.5 * abs(step))
         a, value = where(better, trial, a), where(better, trial_value, value)
         slope, curvature = where(better, trial_slope, slope), where(better, trial_curvature, curvature)

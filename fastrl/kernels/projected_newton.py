@@ -88,9 +88,10 @@ def climb(climber: Climber, surface: Surface, column: int, points: np.ndarray, f
     for i in range(len(trial)):
         store(trial, (i, 0), load(points, (i, first), WIDTH))
     value, radius = splat(-math.inf, WIDTH), splat(0.5 * FIRST_RADIUS, WIDTH)
+    live = radius > 0.0  # a climb that is done does not move on with the others
     for left in range(steps, -1, -1):
         reached = score(surface, column, trial, 0)
-        better, length = reached > value, splat(1e-9, WIDTH)
+        better, length = live & (reached > value), splat(1e-9, WIDTH)
         value = where(better, reached, value)
         for i in range(len(trial)):
             old, new = load(points, (i, first), WIDTH), load(trial, (i, 0), WIDTH)
@@ -105,6 +106,7 @@ def climb(climber: Climber, surface: Surface, column: int, points: np.ndarray, f
             step = load(trial, (i, 0), WIDTH)
             gain = fma(step, load(climber.slope, (i, 0), WIDTH), gain)
             store(trial, (i, 0), max(min(load(points, (i, first), WIDTH) + step, 1.0), -1.0))
-        if not any_lane(gain > noise):
+        live = live & (gain > noise)
+        if not any_lane(live):
             break
     return value
