@@ -66,6 +66,8 @@ class ActionValueAgent(Agent):
             raise ValueError(f"there are {len(observations)} observations but {len(actions)} actions")
         if not (np.isfinite(observations).all() and np.isfinite(actions).all()):
             raise ValueError("the observation or the action holds NaN or infinity")
+        if np.abs(actions).max(initial=0.0) > 1e6:
+            raise ValueError(f"the action is far outside {self.spaces.action}")
         outputs = np.empty(sizes.pop() if sizes else 1)
         _outputs(self._shared_policy, observations, actions, outputs)
         values = self._returns(outputs, observations)
