@@ -146,7 +146,7 @@ def _mention_others(target: store.Store, recipes: dict[str, Recipe], sweep: int,
     nearest = min(akin, key=len, default=[])
     reason = f" (the latest differ in {', '.join(nearest)})" if nearest else ""
     display.say(
-        f"The store has {counted(sum(others.values()), 'run')} from before a change{reason}. "
+        f"The store has {counted(sum(others.values()), 'run')} of other settings or code{reason}. "
         f"They are kept, and left out of this sweep, which is number {sweep}."
     )
 

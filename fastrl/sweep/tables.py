@@ -64,7 +64,9 @@ def brief(panels: list[Panel]) -> Table:
             score = f"by {panel.metric_title}" + " on fresh seeds" * panel.is_fresh
             record = {"Task": "" if place else panel.title, "Score": score, "Algorithm": entry.name}
             record |= {"Mean": number(entry.interval.estimate), "95% interval": bounds(entry.interval)}
-            records.append(record | _counts(panel, entry))
+            about = describe(entry, panel.measures) if panel.measures else {}
+            measures = {STATISTICS[name]: number(about[name]) for name in panel.measures}
+            records.append(record | _counts(panel, entry) | measures)
     return _table(records, 3)
 
 

@@ -109,7 +109,7 @@ def test_an_edited_plant_is_noticed_and_the_old_runs_are_kept(tmp_path, capsys):
     before = run(out, env=f"{file}:slider")
     file.write_text(PLANTS.read_text().replace("PUSH = 0.05", "PUSH = 0.07"))
     after = run(out, env=f"{file}:slider", progress=True)
-    assert "3 runs from before a change (the latest differ in the plant's code)" in capsys.readouterr().err
+    assert "3 runs of other settings or code (the latest differ in the plant's code)" in capsys.readouterr().err
     assert len(after.runs) == 3 and stored(out) == 6
     assert not {record["eval_return"] for record in before.runs} & {record["eval_return"] for record in after.runs}
     old = sweep.load(out, sweep=1)
