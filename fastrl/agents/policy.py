@@ -100,13 +100,9 @@ def _play(batch: Batch, policy: Policy, game: Record, seats: np.ndarray, results
                 seats[seat, 0], seats[seat, 1], seats[last, 0] = seats[last, 0], seats[last, 1], row
 
 
-def chunk_sizes(size: int) -> Iterator[int]:
-    """Sizes for successive pieces of work, each chosen from the last so that it takes about CHUNK_SECONDS."""
-    while True:
-        start = time.perf_counter()
-        yield size
-        speedup = CHUNK_SECONDS / max(time.perf_counter() - start, 1e-9)
-        size = max(1, min(int(size * min(speedup, 8.0)), 1 << 20))
+def next_chunk(size: int, done: int, seconds: float) -> int:
+    """How much work to ask of a kernel so that it takes about CHUNK_SECONDS, if `done` of `size` took `seconds`."""
+    return max(1, min(8 * size, int(done * CHUNK_SECONDS / max(seconds, 1e-9)))) if done else size
 
 
 class Player:
@@ -127,8 +123,11 @@ class Player:
         """Play `episodes`, calling `between` now and then. Returns the results up to the last of them."""
         game = np.array([(seed, purpose, episodes.start, episodes.stop, 0)], GAME)[0]
         seats = np.arange(len(self.simulator.batch.slots)).repeat(2).reshape(-1, 2)
-        for steps in chunk_sizes(512 if self.simulator.task.compiled else 1):
+        steps = 512 if self.simulator.task.compiled else 1
+        while True:
+            start = time.perf_counter()
             self.simulator.run(_play, policy, game, seats, self.results, steps)
+            steps = next_chunk(steps, steps, time.perf_counter() - start)
             if game["next"] == episodes.stop and not game["live"]:
                 break
             if between:

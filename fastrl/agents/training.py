@@ -9,7 +9,7 @@ import numpy as np
 
 from fastrl.agents import solved
 from fastrl.agents.history import History
-from fastrl.agents.policy import Player, chunk_sizes
+from fastrl.agents.policy import Player, next_chunk
 from fastrl.envs.batch import EPISODE, NEVER
 from fastrl.envs.simulator import LOG_SIZE
 from fastrl.errors import DivergedError
@@ -58,7 +58,8 @@ class Training:
         agent = self.agent
         policy: Any = self.player and agent._policy()
         check_at = solved.next_check(agent.steps, agent._check_interval) if self.player else NEVER
-        for rounds in chunk_sizes(agent._first_chunk if self.task.compiled else 1):
+        rounds = agent._first_chunk if self.task.compiled else 1
+        while True:
             if agent._unfinished():
                 self._chunk(0)
             elif self.player and agent.steps >= check_at:
@@ -69,7 +70,9 @@ class Training:
             elif self._done():
                 return
             else:
-                self._chunk(min(rounds * self.width, min(self.step_goal, check_at) - agent.steps))
+                steps, elapsed = agent.steps, self.elapsed
+                self._chunk(min(rounds * self.width, min(self.step_goal, check_at) - steps))
+                rounds = next_chunk(rounds, (agent.steps - steps) // self.width, self.elapsed - elapsed)
             self.between()
 
     def _done(self) -> bool:

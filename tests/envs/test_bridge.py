@@ -13,7 +13,9 @@ from tests.probes import AGENTS, DISCRETE_AGENTS, THREE_CHOICES, Recorder, asser
 
 
 @pytest.mark.parametrize(
-    "env", ["FrozenLake-v1", gymnasium.make("FrozenLake-v1"), lambda: gymnasium.make("FrozenLake-v1")], ids=str
+    "env",
+    ["FrozenLake-v1", gymnasium.make("FrozenLake-v1"), lambda: gymnasium.make("FrozenLake-v1")],
+    ids=["id", "object", "function"],
 )
 def test_every_form_gives_the_same_run(env):
     agents = [fastrl.PPO(one, n_envs=2, n_steps=32) for one in (env, "frozenlake-v1")]
