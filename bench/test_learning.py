@@ -103,7 +103,7 @@ def test_the_bridge_keeps_up_with_a_bare_loop(benchmark, name):
     env, steps = gymnasium.make(name), 20_000
     actions = [env.action_space.sample() for _ in range(steps)]
     actions = [action if action.ndim else int(action) for action in actions]
-    wander = random_stepper(gymnasium.make(name), 1)
+    wander = random_stepper(lambda: gymnasium.make(name), 1)
 
     def bare():
         env.reset()
@@ -122,8 +122,9 @@ def test_the_bridge_keeps_up_with_a_bare_loop(benchmark, name):
 def test_memory_stays_flat(benchmark, name, steps):
     """The growth of a process's peak memory, which includes the call's history of episodes and updates."""
     code = f"""if True:
-        import resource, fastrl
-        peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        import fastrl
+        # Not getrusage, whose peak starts at that of the parent process.
+        peak = lambda: int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
         agent = fastrl.{name}({"CartPole-v1" if name in ("LFANPG", "PPO") else "Pendulum-v1"!r})
         agent.learn({steps // 100})
         before = peak()

@@ -29,7 +29,7 @@ def _fields(kind: str, names: str) -> list[tuple[str, str]]:
 FRAME = np.dtype(
     # The call: do `command` for the environments from `row` up to `stop`. A fault leaves `row` on the culprit.
     _fields("i8", "function command row stop")
-    # Where a compiled plant finds its arrays.
+    # Where a compiled plant finds its arrays. For a Python environment, `state` is the generator that serves it.
     + _fields("i8", "params state action observation slots backup")
     + _fields("i8", "discrete max_episode_steps")
     + _fields("f8", "gaussian_action_noise uniform_action_noise observation_noise")

@@ -2,8 +2,9 @@
 
 import contextlib
 import copy
-import ctypes
+import functools
 import inspect
+import struct
 import weakref
 from collections.abc import Callable, Generator
 from typing import Any, NoReturn
@@ -14,7 +15,10 @@ import numpy as np
 from fastrl import checks
 from fastrl.envs import usercode
 from fastrl.envs.batch import DONE, FRAME, RESET, SEED_AND_RESET, STEP, Batch
-from fastrl.envs.spaces import Spaces, has_form
+from fastrl.envs.spaces import Spaces
+from fastrl.kernels import cache
+from fastrl.kernels.jit import Record
+from fastrl.kernels.pointers import resume
 from fastrl.envs.task import NO_NOISE, Fixed, Task
 
 Env = gymnasium.Env[Any, Any]
@@ -108,6 +112,15 @@ class PythonTask(Task):
         return usercode.fingerprint((self.source, self._env_type, gymnasium.__version__))
 
 
+def _entry(frame: Record) -> None:
+    resume(frame.state)
+
+
+@functools.cache
+def _callback() -> Any:
+    return cache.load_or_compile("bridge", "", lambda: usercode.compile_entry(_entry, {}, FRAME, "_bridge", True))
+
+
 class PythonDriver:
     state = None
 
@@ -127,12 +140,11 @@ class PythonDriver:
                 self.batch.frame["command"] = RESET  # left unanswered: the episodes under way are lost
 
     def _start_serving(self) -> None:
-        # A generator's `send` is the callback, because Python raises a pending Ctrl-C on entering a
+        # The callback resumes a generator, because Python raises a pending Ctrl-C on entering a
         # function, before any `try` in it has begun; a generator resumes inside its `try`.
-        server = _serve(self.envs, self.task.spaces, self.batch, self._errors)
-        next(server)
-        self._callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(server.send)
-        self.batch.frame["function"] = ctypes.cast(self._callback, ctypes.c_void_p).value
+        self._server = _serve(self.envs, self.task.spaces, self.batch, self._errors)
+        next(self._server)
+        self.batch.frame["function"], self.batch.frame["state"] = usercode.entry_address(_callback()), id(self._server)
 
     def verify(self) -> None:
         if self._errors:  # a Ctrl-C that came just after the answer
@@ -152,47 +164,62 @@ class PythonDriver:
                 env.close()
 
 
+def _reset(env: Env, slot: Any) -> Any:
+    """With a slot, the environment is seeded from its stream."""
+    outcome = env.reset(seed=None if slot is None else int(slot["stream"]["a"]) >> 1)
+    if not isinstance(outcome, tuple) or len(outcome) != 2:
+        raise ValueError("reset must return (observation, info)")
+    return outcome[0]
+
+
+def _mend_step(outcome: Any) -> tuple[Any, float, bool, bool]:
+    if not isinstance(outcome, tuple | list) or len(outcome) != 5:
+        raise ValueError("step must return (observation, reward, terminated, truncated, info)")
+    return outcome[0], checks.numeric_array("the reward", outcome[1]).item(), bool(outcome[2]), bool(outcome[3])
+
+
+def _flatten(spaces: Spaces, observation: Any) -> np.ndarray:
+    rows, single = spaces.flatten(observation)
+    if not single:
+        raise ValueError(f"the observation {observation!r:.200} is not one of {spaces.observation}")
+    return rows[0]
+
+
 def _serve(envs: list[Any], spaces: Spaces, batch: Batch, errors: list[BaseException]) -> Generator[None, Any, None]:
-    """Answer one call of the batch's function for each `send`."""
+    """Answer one call of the batch's function each time that it is resumed."""
     frame = batch.frame.base.view(np.int64).data  # memoryviews: their items are quicker to reach than NumPy's
     command_at, row_at, stop_at = (list(FRAME.names or ()).index(name) for name in ("command", "row", "stop"))
-    rewards, terminals, truncations = (batch.slots[name].data for name in ("reward", "terminated", "truncated"))
-    shape, space = spaces.observation_shape, spaces.observation
-    observations = [row.reshape(shape or -1) for row in batch.observation] if shape != () else list(batch.observation)
+    slots: Any = batch.slots
+    rewards, terminals, truncations = (slots[name].data for name in ("reward", "terminated", "truncated"))
     actions = [row.reshape(spaces.action_shape) for row in batch.action]
     choices, discrete, dtype = batch.action[:, 0].data, spaces.choices > 0, spaces.action.dtype
+    # The usual observation, a flat array of the right length, is checked, converted and stored by one call.
+    flat = spaces.observation_shape == (spaces.observation_size,)
+    pack, observations = struct.Struct(f"{spaces.observation_size}d").pack_into, [row.data for row in batch.observation]
+    row = 0
     try:
         while True:
             yield
-            command = frame[command_at]
-            for row in range(frame[row_at], frame[stop_at]):
-                frame[row_at] = row
+            command, row, stop = frame[command_at], frame[row_at], frame[stop_at]
+            while row < stop:
                 if command == STEP:
                     outcome = envs[row].step(int(choices[row]) if discrete else actions[row].astype(dtype))
-                    if len(outcome) != 5:
-                        raise ValueError("step must return (observation, reward, terminated, truncated, info)")
-                    observation, reward, terminals[row], truncations[row], _ = outcome
                     try:
-                        rewards[row] = reward
-                    except TypeError:
-                        rewards[row] = checks.numeric_array("the reward", reward).item()
+                        observation, rewards[row], terminals[row], truncations[row], _ = outcome
+                    except (TypeError, ValueError):
+                        observation, rewards[row], terminals[row], truncations[row] = _mend_step(outcome)
                 else:
-                    seed = int(batch.slots[row]["stream"]["a"]) >> 1 if command == SEED_AND_RESET else None
-                    outcome = envs[row].reset(seed=seed)
-                    if not isinstance(outcome, tuple) or len(outcome) != 2:
-                        raise ValueError("reset must return (observation, info)")
-                    observation = outcome[0]
-                if shape is None:
-                    if not has_form(space, observation):
-                        raise ValueError(f"the observation {observation!r:.200} is not one of {space}")
-                    observation = gymnasium.spaces.flatten(space, observation)
-                elif getattr(observation, "shape", None) != shape and np.shape(observation) != shape:
-                    raise ValueError(f"the observation has shape {np.shape(observation)}, but its space is {space}")
-                observations[row][...] = observation
+                    observation = _reset(envs[row], batch.slots[row] if command == SEED_AND_RESET else None)
+                try:
+                    pack(observations[row], 0, *(observation.tolist() if flat else ()))
+                except (AttributeError, TypeError, struct.error):
+                    batch.observation[row] = _flatten(spaces, observation)
+                row += 1
             frame[command_at] = DONE
     except GeneratorExit:
         return
     except BaseException as error:
+        frame[row_at] = min(row, len(envs) - 1)
         errors.append(error)
     while True:  # until this generator is replaced, every call fails
         with contextlib.suppress(KeyboardInterrupt):

@@ -48,9 +48,9 @@ class Spaces:
         return array.reshape(-1, self.observation_size), single
 
     def _flatten_structured(self, observation: Any) -> tuple[np.ndarray, bool]:
-        single = has_form(self.observation, observation)
+        single = _has_form(self.observation, observation)
         items = [observation] if single else observation
-        if not np.iterable(items) or not all(has_form(self.observation, item) for item in items):
+        if not np.iterable(items) or not all(_has_form(self.observation, item) for item in items):
             raise ValueError(f"{observation!r:.200} is not an observation of {self.observation}, or a list of them")
         rows = [gymnasium.spaces.flatten(self.observation, item) for item in items]
         return np.array(rows, np.float64).reshape(-1, self.observation_size), single
@@ -75,14 +75,14 @@ class Spaces:
             raise ValueError(f"the agent acts in {self.action}, but {name} takes {other.action}")
 
 
-def has_form(space: Any, value: Any) -> bool:
+def _has_form(space: Any, value: Any) -> bool:
     """Like `space.contains`, but an array need only have the right shape: sensors overshoot their bounds."""
     if isinstance(space, gymnasium.spaces.Dict):
         keys_match = isinstance(value, Mapping) and value.keys() == space.keys()
-        return keys_match and all(has_form(part, value[key]) for key, part in space.items())
+        return keys_match and all(_has_form(part, value[key]) for key, part in space.items())
     if isinstance(space, gymnasium.spaces.Tuple):
         length_matches = isinstance(value, tuple | list | np.ndarray) and len(value) == len(space)
-        return length_matches and all(map(has_form, space, value))
+        return length_matches and all(map(_has_form, space, value))
     if isinstance(space, Box):
         return not isinstance(value, Mapping) and np.asarray(value, object).shape == space.shape
     return bool(space.contains(value))

@@ -31,6 +31,20 @@ def call(typing: Any, function: Any, record: Any) -> Any:
 
 
 @intrinsic
+def resume(typing: Any, generator: Any) -> Any:
+    """Take the GIL and run the Python generator whose id this is, up to its next `yield`. Cheaper than ctypes."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        python = context.get_python_api(builder)
+        held = python.gil_ensure()
+        python.decref(python.iter_next(builder.inttoptr(values[0], python.pyobj)))
+        python.err_clear()  # the generator reports through the frame
+        python.gil_release(held)
+
+    return types.none(types.intp), lower
+
+
+@intrinsic
 def row_at(typing: Any, start: Any, dtype: Any, row: Any, size: Any) -> Any:
     """Row `row` of the C-ordered matrix, `size` wide, that lies at the address `start`."""
     kind = types.Array(dtype.dtype, 1, "C")

@@ -88,7 +88,7 @@ class Faulty(Recorder):
         (lambda o: 1 / 0, ZeroDivisionError, "in Faulty at step 7"),
         (lambda o: signal.raise_signal(signal.SIGINT), KeyboardInterrupt, None),
         (lambda o: o[:4], ValueError, "step must return"),
-        (lambda o: (np.zeros(1), *o[1:]), ValueError, r"shape \(1,\)"),
+        (lambda o: (np.zeros(1), *o[1:]), ValueError, r"must have shape \(2,\).* not \(1,\)"),
         (lambda o: (o[0], None, *o[2:]), TypeError, "the reward"),
         (lambda o: (o[0], np.inf, *o[2:]), fastrl.DivergedError, "Faulty gave reward = inf at step 7"),
         (lambda o: (o[0] * [1, np.nan], *o[1:]), fastrl.DivergedError, r"observation\[1\] = nan at step 7"),
