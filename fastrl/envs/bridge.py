@@ -16,10 +16,10 @@ from fastrl import checks
 from fastrl.envs import usercode
 from fastrl.envs.batch import DONE, FRAME, RESET, SEED_AND_RESET, STEP, Batch
 from fastrl.envs.spaces import Spaces
+from fastrl.envs.task import NO_NOISE, Fixed, Task
 from fastrl.kernels import cache
 from fastrl.kernels.jit import Record
 from fastrl.kernels.pointers import resume
-from fastrl.envs.task import NO_NOISE, Fixed, Task
 
 Env = gymnasium.Env[Any, Any]
 
