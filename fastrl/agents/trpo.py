@@ -25,7 +25,18 @@ from fastrl.kernels.adam import Adam, descend, new_adam
 from fastrl.kernels.functions import exp
 from fastrl.kernels.jit import Record, helper, implements
 from fastrl.kernels.linalg import add_multiple, dot, fill
-from fastrl.kernels.mlp import BLOCK, MLP, activations, backward, gather, push_forward, whole
+from fastrl.kernels.mlp import (
+    BLOCK,
+    MLP,
+    Jacobian,
+    activations,
+    backward,
+    gather,
+    linearize,
+    pull_back,
+    push_forward,
+    whole,
+)
 from fastrl.kernels.simd import LANES, aligned_zeros, fma, load, splat, total, where
 
 # Rows of `Learner.vectors`.
@@ -51,7 +62,8 @@ class TRPOConfig(ActorCriticConfig):
 
     def check_task(self, task: Task) -> None:
         super().check_task(task)
-        units = task.spaces.observation_size + sum(self.net_arch) + task.spaces.choices + 3 * task.spaces.action_size
+        units = task.spaces.observation_size + task.spaces.choices + 3 * task.spaces.action_size
+        units += (1 + (task.spaces.choices or task.spaces.action_size)) * (sum(self.net_arch) + 1)
         checks.fits_in_memory(
             "the activations of a rollout of n_envs * n_steps", 5 * self.n_envs * self.n_steps * units
         )
@@ -62,6 +74,7 @@ class Learner(NamedTuple):
     critic: Critic
     blocks: np.ndarray  # the whole rollout in blocks, shuffled
     values: np.ndarray  # the actor's activations on each block, before the update
+    slopes: np.ndarray  # of its Jacobian, on each block that the Fisher matrix is estimated on
     deltas: np.ndarray
     vectors: np.ndarray
     searching: np.ndarray  # (1,): whether the line search has a step yet to try
@@ -76,8 +89,13 @@ def _actor_on(learner: Learner, index: int) -> Actor:
 
 
 @helper
+def _jacobian_on(learner: Learner, index: int) -> Jacobian:
+    return Jacobian(learner.blocks[index], learner.values[index], learner.slopes[index])
+
+
+@helper
 def policy_gradient(learner: Learner, rollout: Rollout) -> float:
-    """g = mean(A grad log pi). It keeps the activations for what follows, and returns the mean entropy."""
+    """g = mean(A grad log pi). It keeps the Jacobian for what follows, and returns the mean entropy."""
     size, entropy = len(rollout.rewards), splat(0.0, LANES)
     deltas = learner.deltas[-len(learner.actor.outputs) :]
     fill(learner.vectors, 0.0)
@@ -93,6 +111,8 @@ def policy_gradient(learner: Learner, rollout: Rollout) -> float:
             distributions.score(actor.discrete, y, actions, k, weight, splat(0.0, LANES), deltas)
             entropy = fma(share, distributions.entropy(actor.discrete, y, k), entropy)
         backward(actor.network, block, actor.values, learner.deltas, learner.vectors[GRADIENT], whole(samples))
+        if index < len(learner.slopes):
+            linearize(actor.network, _jacobian_on(learner, index), whole(samples))
     return total(entropy)
 
 
@@ -104,10 +124,11 @@ def fisher_product(learner: Learner, config: Record, direction: np.ndarray, prod
     fill(product, 0.0)
     for first in range(0, size, BLOCK):
         actor, samples = _actor_on(learner, first // BLOCK), min(BLOCK, size - first)
-        push_forward(actor.network, direction, actor.block, actor.values, learner.deltas, whole(samples))
+        jacobian = _jacobian_on(learner, first // BLOCK)
+        push_forward(MLP(direction, actor.network.layers), jacobian, learner.deltas, whole(samples))
         for k in range(0, whole(samples), LANES):
             distributions.fisher(actor.discrete, actor.outputs, k, present(k, samples, 1.0 / size), tangents)
-        backward(actor.network, actor.block, actor.values, learner.deltas, product, whole(samples))
+        pull_back(actor.network, jacobian, learner.deltas, product, whole(samples))
     add_multiple(product, config.cg_damping, direction, product)
 
 
@@ -204,12 +225,14 @@ class TRPO(ActorCriticAgent):
         self._build_networks()
         self._build_loop(self._actor_size, size)
         actor, adam = self._actor(BLOCK), new_adam(self._critic_size)
-        count = -(-size // BLOCK)
+        count, last = -(-size // BLOCK), actor.network.layers[-1]
+        sampled = -(-count // self.config.sub_sampling_factor)
         self._learner = Learner(
             actor,
             self._critic(adam.gradient),
             aligned_zeros(count, *actor.block.shape),
             aligned_zeros(count, *actor.values.shape),
+            aligned_zeros(sampled, last["outputs"], last["row"] + 1, actor.values.shape[1]),
             activations(actor.network.layers),
             aligned_zeros(6, len(actor.network.weights)),
             np.zeros(1, np.bool_),

@@ -144,6 +144,18 @@ def add_outer(a: np.ndarray, b: np.ndarray, c: np.ndarray, samples: int, upper: 
 
 
 @helper
+def add_row_sums(a: np.ndarray, c: np.ndarray, samples: int) -> None:
+    """c[0, i] += the sum of a[i], whose padding must be zero."""
+    last = len(a) - 1
+    for i in range(0, len(a), 4):
+        p = q = r = s = splat(0.0, REGISTER)
+        for k in range(0, samples, REGISTER):
+            p, q = p + load(a, (i, k), p), q + load(a, (min(i + 1, last), k), q)
+            r, s = r + load(a, (min(i + 2, last), k), r), s + load(a, (min(i + 3, last), k), s)
+        _add_four(c, 0, i, totals(p, q, r, s))
+
+
+@helper
 def fill(array: np.ndarray, value: float) -> None:
     for i in range(array.size):
         array.flat[i] = value

@@ -14,10 +14,10 @@ import numpy as np
 
 from fastrl.kernels.functions import tanh
 from fastrl.kernels.jit import Record, helper, implements, kernel, large_helper
-from fastrl.kernels.linalg import add_outer, data_matrix, finish, multiply
+from fastrl.kernels.linalg import add_outer, add_row_sums, data_matrix, fill, finish, multiply
 from fastrl.kernels.pointers import item, matrix
 from fastrl.kernels.random import uniform
-from fastrl.kernels.simd import LANES, PAD, Vector, fma, load, splat, store, total
+from fastrl.kernels.simd import LANES, PAD, Vector, fma, load, splat, store
 
 BLOCK = 256
 """Samples that pass through a network together: few enough for its activations to stay in the cache."""
@@ -97,45 +97,56 @@ def _through(rule: Through, product: Vector, c: np.ndarray, i: int, j: int) -> V
     return product * fma(-h, h, 1.0)
 
 
-class Tangent(NamedTuple):
-    """Finishes a layer's rate of change: what is there if `add`, the biases' rate, and the slope of the tanh."""
-
-    direction: np.ndarray
-    biases: int
-    add: bool
-    squash: bool
-    h: np.ndarray
-
-
-@implements(finish, Tangent)
-def _tangent(rule: Tangent, product: Vector, c: np.ndarray, i: int, j: int) -> Vector:
-    rate = finish(rule.add, product, c, i, j) + item(rule.direction, rule.biases + i)
-    return finish(Through(rule.h), rate, c, i, j) if rule.squash else rate
-
-
-@helper
-def _fill_free_outputs(layer: Record, weights: np.ndarray, outputs: np.ndarray, samples: int) -> None:
-    for unit in range(layer.outputs, layer.units):
-        for k in range(0, samples, LANES):
-            store(outputs, (unit, k), splat(weights[layer.biases + unit], LANES))
-
-
 @large_helper
-def forward(mlp: MLP, x: np.ndarray, values: np.ndarray, samples: int) -> None:
-    below, width = x, x.shape[1]
+def _apply_layers(mlp: MLP, x: np.ndarray, values: np.ndarray, out: np.ndarray, samples: int, squash: bool) -> None:
+    """Each layer on the activations below it in `values`, into its rows of `out`."""
+    width = values.shape[1]
     for depth in range(len(mlp.layers)):
         layer = mlp.layers[depth]
         weights = matrix(mlp.weights, layer.weights, layer.outputs, layer.inputs)
-        h = matrix(values, layer.row * values.shape[1], layer.outputs, values.shape[1])
-        squash = depth < len(mlp.layers) - 1
-        multiply(
-            weights, False, matrix(below, 0, layer.inputs, width), h, samples, Biased(mlp.weights, layer.biases, squash)
-        )
-        _fill_free_outputs(layer, mlp.weights, h, samples)
-        below, width = h, values.shape[1]
+        h = matrix(out, layer.row * width, layer.outputs, width)
+        rule = Biased(mlp.weights, layer.biases, squash and depth < len(mlp.layers) - 1)
+        below = matrix(values, (layer.row - layer.inputs) * width, layer.inputs, width)
+        multiply(weights, False, below if depth else matrix(x, 0, layer.inputs, x.shape[1]), h, samples, rule)
+        for unit in range(layer.outputs, layer.units):
+            for k in range(0, samples, LANES):
+                store(h, (unit, k), splat(mlp.weights[layer.biases + unit], LANES))
+
+
+@helper
+def forward(mlp: MLP, x: np.ndarray, values: np.ndarray, samples: int) -> None:
+    _apply_layers(mlp, x, values, values, samples, True)
 
 
 @large_helper
+def _carry_back(mlp: MLP, first: int, count: int, values: np.ndarray, deltas: np.ndarray, samples: int) -> None:
+    """From derivatives by `count` outputs, from output `first` on, to those by each hidden unit's input."""
+    width = values.shape[1]
+    for depth in range(len(mlp.layers) - 1, 0, -1):
+        layer = mlp.layers[depth]
+        weights = matrix(mlp.weights, layer.weights + first * layer.inputs, count, layer.inputs)
+        above, start = matrix(deltas, layer.row * width, count, width), (layer.row - layer.inputs) * width
+        rule = Through(matrix(values, start, layer.inputs, width))
+        multiply(weights, True, above, matrix(deltas, start, layer.inputs, width), samples, rule)
+        first, count = 0, layer.inputs
+
+
+@large_helper
+def _add_gradient(
+    mlp: MLP, x: np.ndarray, values: np.ndarray, deltas: np.ndarray, gradient: np.ndarray, samples: int
+) -> None:
+    width = values.shape[1]
+    for depth in range(len(mlp.layers)):
+        layer = mlp.layers[depth]
+        below = matrix(values, (layer.row - layer.inputs) * width, layer.inputs, width)
+        below = below if depth else matrix(x, 0, layer.inputs, x.shape[1])
+        delta = matrix(deltas, layer.row * width, layer.outputs, width)
+        add_outer(delta, below, matrix(gradient, layer.weights, layer.outputs, layer.inputs), samples, False)
+        biases = matrix(gradient, layer.biases, 1, layer.units)
+        add_row_sums(matrix(delta, 0, layer.units, width), biases, samples)
+
+
+@helper
 def backward(
     mlp: MLP, x: np.ndarray, values: np.ndarray, deltas: np.ndarray, gradient: np.ndarray, samples: int
 ) -> None:
@@ -143,36 +154,49 @@ def backward(
 
     `values` is from `forward`. `samples` is a multiple of 16; spare columns need derivatives of zero.
     """
-    width = values.shape[1]
-    for depth in range(len(mlp.layers) - 1, -1, -1):
-        layer = mlp.layers[depth]
-        delta = matrix(deltas, layer.row * width, layer.outputs, width)
-        for unit in range(layer.units):
-            sums = splat(0.0, PAD)
-            for k in range(0, samples, PAD):
-                sums = sums + load(delta, (unit, k), PAD)
-            gradient[layer.biases + unit] += total(sums)
-        start = (layer.row - layer.inputs) * width
-        below = matrix(values, start, layer.inputs, width) if depth else matrix(x, 0, layer.inputs, x.shape[1])
-        add_outer(delta, below, matrix(gradient, layer.weights, layer.outputs, layer.inputs), samples, False)
-        if depth:
-            weights = matrix(mlp.weights, layer.weights, layer.outputs, layer.inputs)
-            multiply(weights, True, delta, matrix(deltas, start, layer.inputs, width), samples, Through(below))
+    _carry_back(mlp, 0, mlp.layers[len(mlp.layers) - 1].outputs, values, deltas, samples)
+    _add_gradient(mlp, x, values, deltas, gradient, samples)
+
+
+class Jacobian(NamedTuple):
+    """The outputs' derivatives by the weights on one block, in factors: dy_j / dW_l = slopes_jl h_(l-1)'.
+
+    Keeping the slopes halves the matrix products in J v and J' u.
+    """
+
+    x: np.ndarray
+    values: np.ndarray
+    slopes: np.ndarray  # (outputs, hidden units + 1, samples): by each unit's input, and last by the output itself
 
 
 @helper
-def push_forward(
-    mlp: MLP, direction: np.ndarray, x: np.ndarray, values: np.ndarray, tangents: np.ndarray, samples: int
-) -> None:
-    """How fast every unit's value changes as the weights move along `direction`: a Jacobian-vector product."""
-    width = values.shape[1]
-    for depth in range(len(mlp.layers)):
-        layer = mlp.layers[depth]
-        tangent, start = matrix(tangents, layer.row * width, layer.outputs, width), (layer.row - layer.inputs) * width
-        below = matrix(values, start, layer.inputs, width) if depth else matrix(x, 0, layer.inputs, x.shape[1])
-        rule = Tangent(direction, layer.biases, depth > 0, depth < len(mlp.layers) - 1, values[layer.row :])
-        if depth:
-            weights = matrix(mlp.weights, layer.weights, layer.outputs, layer.inputs)
-            multiply(weights, False, matrix(tangents, start, layer.inputs, width), tangent, samples, False)
-        multiply(matrix(direction, layer.weights, layer.outputs, layer.inputs), False, below, tangent, samples, rule)
-        _fill_free_outputs(layer, direction, tangent, samples)
+def linearize(mlp: MLP, jacobian: Jacobian, samples: int) -> None:
+    """Fill in the slopes, after `forward`."""
+    for output in range(len(jacobian.slopes)):
+        slopes = jacobian.slopes[output]
+        fill(slopes[len(slopes) - 1], 1.0)
+        _carry_back(mlp, output, 1, jacobian.values, slopes, samples)
+
+
+@helper
+def push_forward(direction: MLP, jacobian: Jacobian, rates: np.ndarray, samples: int) -> None:
+    """J v, in the last rows of `rates`: how fast the outputs change as the weights move along `direction`."""
+    _apply_layers(direction, jacobian.x, jacobian.values, rates, samples, False)
+    slopes, hidden = jacobian.slopes, jacobian.slopes.shape[1] - 1
+    for output in range(len(slopes)):
+        for unit in range(hidden):
+            for k in range(0, samples, PAD):
+                rate, so_far = load(rates, (unit, k), PAD), load(rates, (hidden + output, k), PAD)
+                store(rates, (hidden + output, k), fma(load(slopes, (output, unit, k), PAD), rate, so_far))
+
+
+@helper
+def pull_back(mlp: MLP, jacobian: Jacobian, deltas: np.ndarray, gradient: np.ndarray, samples: int) -> None:
+    """Add J' u to `gradient`, for u in the last rows of `deltas`: `backward`, from the slopes."""
+    slopes, hidden = jacobian.slopes, jacobian.slopes.shape[1] - 1
+    for unit in range(hidden):
+        for output in range(len(slopes)):
+            for k in range(0, samples, PAD):
+                share = load(slopes, (output, unit, k), PAD) * load(deltas, (hidden + output, k), PAD)
+                store(deltas, (unit, k), finish(output > 0, share, deltas, unit, k))
+    _add_gradient(mlp, jacobian.x, jacobian.values, deltas, gradient, samples)
