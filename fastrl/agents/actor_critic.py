@@ -158,12 +158,14 @@ class ActorCriticAgent(OnPolicyAgent):
         values = activations(network.layers, samples)
         return Actor(network, spaces.choices > 0, block, values, values[-network.layers["units"][-1] :])
 
-    def _critic(self, gradient: np.ndarray) -> Critic:
-        network = self._critic_network
-        return Critic(network, activations(network.layers), activations(network.layers), gradient)
+    def _critic(self, values: np.ndarray, deltas: np.ndarray, gradient: np.ndarray) -> Critic:
+        """It borrows the actor's scratch arrays, so that an update stays in the CPU's cache."""
+        units = self._critic_network.layers["units"].sum()
+        return Critic(self._critic_network, values[:units], deltas[:units], gradient)
 
     def _values(self, inputs: np.ndarray) -> np.ndarray:
-        critic, values = self._critic(self._weights), np.empty(len(inputs))
+        scratch = activations(self._critic_network.layers)
+        critic, values = self._critic(scratch, scratch, self._weights), np.empty(len(inputs))
         block = data_matrix(inputs.shape[1], BLOCK)
         for first in range(0, len(inputs), BLOCK):
             rows = inputs[first : first + BLOCK]

@@ -118,9 +118,9 @@ class PPO(ActorCriticAgent):
         self._build_networks()
         self._build_loop(len(self._weights), 3 * min(config.batch_size, size))
         adam = new_adam(len(self._weights))
-        critic = self._critic(adam.gradient[len(self._actor_network.weights) :])
-        deltas = activations(self._actor_network.layers)
-        self._learner = Learner(self._actor(BLOCK), critic, deltas, self._weights, adam, np.arange(size))
+        actor, deltas = self._actor(BLOCK), activations(self._actor_network.layers)
+        critic = self._critic(actor.values, deltas, adam.gradient[len(actor.network.weights) :])
+        self._learner = Learner(actor, critic, deltas, self._weights, adam, np.arange(size))
 
     def _arrays(self) -> dict[str, np.ndarray]:
         return super()._arrays() | self._learner.adam.arrays(len(self._weights))

@@ -224,16 +224,16 @@ class TRPO(ActorCriticAgent):
         size = self.config.n_envs * self.config.n_steps
         self._build_networks()
         self._build_loop(self._actor_size, size)
-        actor, adam = self._actor(BLOCK), new_adam(self._critic_size)
+        actor, deltas, adam = self._actor(BLOCK), activations(self._actor_network.layers), new_adam(self._critic_size)
         count, last = -(-size // BLOCK), actor.network.layers[-1]
         sampled = -(-count // self.config.sub_sampling_factor)
         self._learner = Learner(
             actor,
-            self._critic(adam.gradient),
+            self._critic(actor.values, deltas, adam.gradient),
             aligned_zeros(count, *actor.block.shape),
             aligned_zeros(count, *actor.values.shape),
             aligned_zeros(sampled, last["outputs"], last["row"] + 1, actor.values.shape[1]),
-            activations(actor.network.layers),
+            deltas,
             aligned_zeros(6, len(actor.network.weights)),
             np.zeros(1, np.bool_),
             adam,
