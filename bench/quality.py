@@ -7,7 +7,7 @@ import joblib
 import numpy as np
 
 import fastrl
-from bench import held_out_plants, plants  # noqa: F401
+from bench import hard_plants, more_plants, plants  # noqa: F401
 
 FIRST_SEED = 3_000_000
 BUDGET = 300_000

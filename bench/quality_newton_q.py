@@ -9,7 +9,7 @@ import sys
 import numpy as np
 
 import fastrl
-from bench import held_out_plants  # noqa: F401  (it adds its plants)
+from bench import hard_plants, more_plants  # noqa: F401  (they add their plants)
 from bench.plants import PLANTS, add, box, gap_closed, lqr
 from tests.test_maximizers import maximize, scipy_best
 

@@ -38,6 +38,8 @@ RADIUS = 0.4
 """The longest step of the unknowns."""
 ACTION_DECAY, BIAS_DECAY, OUTPUT_DECAY = 0.04, 0.3, 0.6
 """As shares of `weight_decay`. An action moves Q little, and decay would hide that."""
+CLIFF_DECAY = 5.0
+"""Decay is so many times stronger once an episode has terminated: fitting that jump in Q would bend it everywhere."""
 
 CURSOR = np.dtype(
     [
@@ -220,7 +222,7 @@ def _prepare(fit: Fit, config: Record, replay: Replay) -> None:
     else:
         # As under a Gaussian prior, decay is in proportion to the error's variance: a Q that the network
         # can match is fitted finely, and one that it cannot is smoothed.
-        noise = min(1000.0 * _weigh_returns(fit, replay) + 1e-9, 2.5)
+        noise = min(1000.0 * _weigh_returns(fit, replay) + 1e-9, 2.5) * (CLIFF_DECAY if cursor.ends else 1.0)
         cursor.strength, damping = size * noise, 0.07 * size * math.sqrt(noise)
     cursor.factored = factorize(fit.problem, cursor.columns, cursor.strength, damping)
 

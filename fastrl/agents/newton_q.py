@@ -142,11 +142,12 @@ def _explore(batch: Batch, state: State, critic: Critic) -> None:
 
 @helper
 def _draw_weights(network: Network, convex: bool, stream: Record) -> None:
+    """Most of v starts negative, so that states unlike those seen start out as worse."""
     inputs = len(network.hidden) - 1
     for j in range(network.units):
         for i in range(inputs + 1):
             network.hidden[i, j] = normal(stream) * (0.6 / math.sqrt(inputs) if i < inputs else 0.5)
-        network.output[0, j] = -0.8 / network.units if convex else 0.15 * normal(stream)
+        network.output[0, j] = -0.8 / network.units if convex else 0.15 * (normal(stream) - 1.0)
 
 
 @helper
