@@ -5,7 +5,7 @@ import math
 from bench.plants import add, box, lqr
 
 
-# A cart and pole under a continuous force, with no goal="survive": paid for staying up, or charged for errors and falls.
+# A cart and pole with no goal="survive": paid for staying up, or charged for errors and for falling.
 def cart_reset(state, p, rng):
     for i in range(4):
         state[i] = rng.uniform(-0.05, 0.05)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import fastrl
+from bench import hard_plants, plants  # noqa: F401
 from bench.plain_newton_q import plain_fit, refit
 from fastrl.agents.replay import LIVE, TERMINAL
 from tests.probes import SERVO, assert_same, clock
@@ -41,6 +42,15 @@ def test_it_swings_the_pendulum_up_and_keeps_it(network):
         returns.append(fastrl.evaluate(agent).returns.mean())
     assert np.median(steps) <= 2000
     assert np.median(returns) >= -200
+
+
+def test_a_large_cost_for_falling_does_not_hide_the_small_ones():
+    shares = []
+    for seed in range(5):
+        agent = fastrl.NewtonQ(plants.PLANTS["costly"], seed)
+        agent.learn(20_000)
+        shares.append(plants.gap_closed(agent))
+    assert np.median(shares) > 0.95
 
 
 def test_one_step_episodes_with_two_actions_give_their_reward_as_q():
