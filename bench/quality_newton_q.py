@@ -13,7 +13,7 @@ from bench import hard_plants, more_plants  # noqa: F401  (they add their plants
 from bench.plants import PLANTS, add, box, gap_closed, lqr
 from tests.test_maximizers import maximize, scipy_best
 
-FIRST_SEED = 50_000
+FIRST_SEED = 60_000
 
 
 # A free mass in a plane, sampled at 50 Hz: one action changes little, and a poor policy drifts far away.

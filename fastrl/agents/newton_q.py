@@ -141,13 +141,13 @@ def _explore(batch: Batch, state: State, critic: Critic) -> None:
 
 
 @helper
-def _draw_weights(network: Network, convex: bool, wary: bool, stream: Record) -> None:
-    """If `wary`, most of v starts negative, so that states unlike those seen start out as worse."""
+def _draw_weights(network: Network, convex: bool, stream: Record) -> None:
+    """Most of v starts negative, so that states unlike those seen start out as worse."""
     inputs = len(network.hidden) - 1
     for j in range(network.units):
         for i in range(inputs + 1):
             network.hidden[i, j] = normal(stream) * (0.6 / math.sqrt(inputs) if i < inputs else 0.5)
-        network.output[0, j] = -0.8 / network.units if convex else 0.15 * (normal(stream) - wary)
+        network.output[0, j] = -0.8 / network.units if convex else 0.15 * normal(stream) - 0.12
 
 
 @helper
@@ -162,7 +162,7 @@ def _rescale(state: State, network: Network, places: np.ndarray) -> None:
             shift, unit = 0.0, 1.0
         rescale_observations(state.scaler, network, replay, picks, ends, state.row)
         if units.unit == 0.0:
-            _draw_weights(network, convex, ends > 0, state.stream)
+            _draw_weights(network, convex, state.stream)
         elif not convex:
             rescale_returns(units, network, shift, unit)
         low, high = value_range(replay, gamma)
