@@ -38,6 +38,7 @@ CASES = [
     *((kind, env, {}) for kind in AGENTS for env in ("Pendulum-v1", "three actions", "far from zero")),
     (fastrl.NMSarsa, "SinglePole-v0", {}),
     (fastrl.NewtonQ, "DoublePole-v0", {}),
+    (fastrl.NewtonQ, "two actions", {}),
     (fastrl.NewtonQ, "three actions", {"network": "convex"}),
     (fastrl.NMSarsa, "SinglePole-v0", {"maximizer": "newton-printed"}),
     *(
@@ -59,6 +60,7 @@ CASES = [
 def test_it_matches_act(kind, env, settings, tmp_path):
     center = 1000.0 * (env == "far from zero")
     special = {
+        "two actions": Recorder(Box(-1.0, 1.0, (2,))),
         "three actions": Recorder(THREE),
         "three choices": Recorder(THREE_CHOICES),
         "far from zero": fastrl.make(SERVO, offset=center, unit=0.1, low=0.0, high=1e4),
