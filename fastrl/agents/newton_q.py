@@ -40,9 +40,9 @@ class NewtonQConfig(MaximizerConfig):
     net_arch: tuple[int, ...] = setting((16,), layers, 1, 1)
     """The width of the one hidden layer."""
     gamma: float = setting(0.985, checks.real, 0.0, 1.0, "[)")
-    advantage: float = setting(0.6, checks.real, 0.0, 1.0, "[)")
+    advantage: float = setting(0.5, checks.real, 0.0, 1.0, "[)")
     """alpha of advantage learning; 0 gives plain Q-iteration."""
-    exploration: float = setting(0.8, checks.real, 0.0)
+    exploration: float = setting(0.9, checks.real, 0.0)
     """The sigma of Gaussian exploration, as a share of half the action range."""
     exploration_correlation: float = setting(0.5, checks.real, 0.0, 1.0, "[)")
     """Between the noise of one step and that of the next."""
@@ -78,7 +78,7 @@ CONVEX_DEFAULTS = {
     "weight_decay": 0.002,
 }
 
-WARINESS = 0.7
+WARINESS = 0.6
 """What is left of the wide exploration for general rewards once an episode has terminated: noise may cause that."""
 GROWTH = 0.15
 """Fits are this share of the run apart, in whole multiples of `train_freq`."""
