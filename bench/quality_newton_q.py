@@ -104,7 +104,7 @@ def gaps(name, count, **settings):
 def plants():
     for name, plant in PLANTS.items():
         if not plant.spaces.choices:
-            gaps(name, 7)
+            gaps(name, 15)
 
 
 def maximizers():

@@ -13,6 +13,8 @@ UNITS = np.dtype([(name, "f8") for name in ("shift", "unit", "floor", "ceiling")
 
 MAX_STRETCH = 4.0
 """The most that a weight grows when its input's scale does: a fit could not undo much more."""
+OUTLIER = 3.0
+"""In the scale of returns, a reward counts as at most so many mean shortfalls below the best."""
 
 
 @helper
@@ -43,17 +45,38 @@ def survival_scale(replay: Replay, gamma: float) -> tuple[float, float]:
 
 
 @helper
+def _least_ordinary_reward(replay: Replay, picks: np.ndarray) -> float:
+    """Of live transitions. One episode that ran away would otherwise set the scale for good."""
+    least, best = replay.extremes[LIVE, 0], replay.extremes[LIVE, 1]
+    for _ in range(2):
+        shortfall = 0.0
+        for row in picks:
+            shortfall += (best - max(replay.rows[LIVE][row, -1], least)) / len(picks)
+        if shortfall > 0.0:
+            least = max(least, best - OUTLIER * shortfall)
+    return float(least)
+
+
+@helper
+def _reward(replay: Replay, picks: np.ndarray, ends: int, n: int, least: float) -> float:
+    reward = float(replay.rows[kind_of(ends, n)][picks[n], -1])
+    return reward if n < ends else max(reward, least)
+
+
+@helper
 def return_scale(replay: Replay, gamma: float, picks: np.ndarray, ends: int) -> tuple[float, float]:
     """The shift is the one value that best fits all states, and the unit follows the TD errors that it leaves."""
     low, high = value_range(replay, gamma)
     if low == high:
         return high, 0.0
     horizon = 1.0 / (1.0 - gamma * replay.seen[LIVE] / (replay.seen[LIVE] + replay.seen[TERMINAL]))
+    least = _least_ordinary_reward(replay, picks[ends:])
+    low = low if ends else least * horizon
     shift = spread = 0.0
     for n in range(len(picks)):
-        shift += share(replay, ends, len(picks), n) * horizon * replay.rows[kind_of(ends, n)][picks[n], -1]
+        shift += share(replay, ends, len(picks), n) * horizon * _reward(replay, picks, ends, n, least)
     for n in range(len(picks)):
-        error = replay.rows[kind_of(ends, n)][picks[n], -1] - (1.0 if n < ends else 1.0 - gamma) * shift
+        error = _reward(replay, picks, ends, n, least) - (1.0 if n < ends else 1.0 - gamma) * shift
         spread += share(replay, ends, len(picks), n) * abs(error)
     return shift, max(0.18 * horizon * spread, 0.003 * (high - low))  # the picks may miss a rare reward
 
