@@ -13,7 +13,7 @@ from bench import hard_plants, more_plants  # noqa: F401  (they add their plants
 from bench.plants import PLANTS, add, box, gap_closed, lqr
 from tests.test_maximizers import maximize, scipy_best
 
-FIRST_SEED = 60_000
+FIRST_SEED = 70_000
 
 
 # A free mass in a plane, sampled at 50 Hz: one action changes little, and a poor policy drifts far away.
@@ -126,7 +126,7 @@ def ablations():
     for settings in {"gamma": 0.9}, {"exploration": 0.0}, {"normalize_observations": False}:
         balance("DoublePole-v0", {}, count=20, **settings)
     for settings in {"network": "tanh"}, {"advantage": 0.0}, {"exploration": 0.2}:
-        gaps("mass", 7, **settings)
+        gaps("mass", 15, **settings)
 
 
 if __name__ == "__main__":

@@ -38,7 +38,7 @@ RADIUS = 0.4
 """The longest step of the unknowns."""
 ACTION_DECAY, BIAS_DECAY, OUTPUT_DECAY = 0.04, 0.3, 0.6
 """As shares of `weight_decay`. An action moves Q little, and decay would hide that."""
-CLIFF_DECAY = 5.0
+CLIFF_DECAY = 3.0
 """Decay is so many times stronger once an episode has terminated: fitting that jump in Q would bend it everywhere."""
 
 CURSOR = np.dtype(

@@ -54,7 +54,7 @@ class NewtonQConfig(MaximizerConfig):
     """The most transitions in a sweep."""
     buffer_size: int = setting(20_000, checks.integer, 16)
     """The most transitions that are remembered, beside an eighth as many terminal ones."""
-    weight_decay: float = setting(0.007, checks.real, 0.0, 1e6)
+    weight_decay: float = setting(0.011, checks.real, 0.0, 1e6)
 
     def check_task(self, task: Task) -> None:
         super().check_task(task)
