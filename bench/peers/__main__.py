@@ -133,7 +133,7 @@ SECTIONS = {
 
 
 def line(row):
-    ratio, target = (f"{value:.0%}" if row.share else f"{value:.3g}x" for value in (row.ratio, row.target))
+    ratio, target = (f"{value:.1%}" if row.share else f"{value:.3g}x" for value in (row.ratio, row.target))
     return f"| {row.work} | {row.ours} | {row.theirs} | **{ratio}** | {target}{', missed' * (row.ratio < row.target)} |"
 
 
@@ -158,8 +158,9 @@ def write(rows, old_jax):
     ax = figure.subplots()
     labels = [f"{row.work.replace('`', '')}  (vs {row.theirs.partition(':')[0]})" for row in shown]
     colors = ["C0" if row.ratio >= row.target else "C1" for row in shown]
-    bars = ax.barh(labels, [row.ratio - 1 for row in shown], left=1, color=colors)
-    ax.bar_label(bars, [f"{row.ratio:.3g}x" for row in shown], padding=3, fontsize="small")
+    ax.barh(labels, [row.ratio - 1 for row in shown], left=1, color=colors)
+    for label, row in zip(labels, shown):
+        ax.text(1.08 * max(row.ratio, row.target), label, f"{row.ratio:.3g}x", fontsize="small", va="center")
     ax.plot([row.target for row in shown], labels, "k|", label="target")
     ax.set(xscale="log", xlabel="times faster than the peer", ymargin=0.01, xmargin=0.08)
     ax.tick_params(labelsize="small")
