@@ -16,8 +16,6 @@ from fastrl.evaluation import task_for
 from fastrl.export.models import describe_model
 from fastrl.files import replacing
 from fastrl.kernels import functions
-from fastrl.kernels.jit import kernel
-from fastrl.kernels.simd import LANES, fma, lane, splat
 from fastrl.version import __version__
 
 TEST_VECTORS = 6
@@ -52,7 +50,7 @@ def export_c(agent: Agent, path: str | os.PathLike[str], *, name: str = "control
         spaces=spaces,
         scaler=scaler,
         functions=functions,
-        fused=_fma_error(np.float32(0.1)) != 0.0,
+        fused=functions.squaring_error(0.1) != 0.0,
         observations=observations,
         actions=agent._act(observations.astype(np.float64), False).reshape(TEST_VECTORS, -1),
     )
@@ -61,12 +59,6 @@ def export_c(agent: Agent, path: str | os.PathLike[str], *, name: str = "control
         raise ValueError(f"name={name!r} already means something in C or in the exported file; choose another")
     with replacing(path) as draft:
         draft.write_text(render(name=name), "ascii")
-
-
-@kernel
-def _fma_error(x: float) -> float:
-    """The rounding error of x * x, if the kernels' `fma` rounds only once on this CPU; otherwise 0."""
-    return lane(fma(splat(x, LANES), x, -(x * x)), 0)
 
 
 def _test_observations(agent: Agent) -> np.ndarray:

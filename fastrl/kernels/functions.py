@@ -1,7 +1,7 @@
 """tanh, exp, log and sin on vectors. The C library's are scalar, and would take most of a network's time."""
 
-from fastrl.kernels.jit import helper
-from fastrl.kernels.simd import Vector, exponent, fma, power_of_two, where
+from fastrl.kernels.jit import helper, kernel
+from fastrl.kernels.simd import LANES, Vector, exponent, fma, lane, power_of_two, splat, where
 
 # Coefficients, of the highest power first.
 TANH_ABOVE = (1.52924486e-08, 2.19391155e-05, 0.0035743128, 0.134467949, 1.0)
@@ -9,6 +9,13 @@ TANH_BELOW = (8.54768939e-07, 0.000341571774, 0.0261748018, 0.467801242, 1.0)
 EXP = (0.00137514085, 0.00836892182, 0.0416695337, 0.166665184, 0.499999886)
 LOG = (2 / 9, 2 / 7, 2 / 5, 2 / 3, 2.0)
 SIN = (39.5355916, -76.5496291, 81.6009971, -41.3416549, 6.28318516)
+
+
+@kernel
+def squaring_error(value: float) -> float:
+    """The rounding error of its square in float32, if `fma` rounds only once on this CPU; otherwise 0."""
+    x = splat(value, LANES)
+    return lane(fma(x, x, -(x * x)), 0)
 
 
 @helper
