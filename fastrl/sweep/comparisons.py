@@ -50,23 +50,26 @@ def verdict(panel: Panel) -> Verdict:
     detail = f"Mean {panel.metric_title} {number(leader.interval.estimate)}"
     if not others:
         detail += f"{_interval(leader.interval)} on {counted(len(leader.runs), seeds)}."
-        return Verdict("alone", leader.name, detail + _shortfalls(panel), [])
-    (margin, count), second = paired[0], others[0]
+        return Verdict("alone", leader.name, detail + _shortfalls(panel, leader), [])
+    # The leader itself, under another rule for stopping, would be an empty comparison to quote.
+    learner = leader.cell.algo, leader.cell.set
+    place = next((n for n, other in enumerate(others) if (other.cell.algo, other.cell.set) != learner), 0)
+    (margin, count), second = paired[place], others[place]
     detail += f", against {number(second.interval.estimate)} for {second.name}"
     if count:
         detail += f": better by {number(margin.estimate)}{_interval(margin)} on {counted(count, f'paired {seeds}')}"
-    detail += f".{_shortfalls(panel)}"
+    detail += f".{_shortfalls(panel, leader, second)}"
     if min(count for _, count in paired) < FEWEST_SEEDS:
         return Verdict("close", f"Too few seeds to tell: {leader.name} leads", detail, leads)
     if rivals := [other.name for other, interval in zip(others, leads) if not interval.low > 0]:
-        state = "is within chance of" if margin.estimate else "ties with"
+        state = "is within chance of" if leads[0].estimate else "ties with"
         return Verdict("close", f"No clear winner: {leader.name} {state} {', '.join(rivals)}", detail, leads)
     return Verdict("clear", f"{leader.name} wins", detail, leads)
 
 
-def _shortfalls(panel: Panel) -> str:
-    """What a mean alone would hide about the first two."""
-    entries, text = [entry for entry in panel.standing[:2] if len(entry.runs)], ""
+def _shortfalls(panel: Panel, *quoted: Entry) -> str:
+    """What a mean alone would hide."""
+    entries, text = [entry for entry in quoted if len(entry.runs)], ""
     if panel.cell.solvable and not all(entry.runs["solved"].all() for entry in entries):
         text += f" Solved: {' against '.join(percent(entry.runs['solved'].mean()) for entry in entries)}."
     if any(entry.failed for entry in entries):

@@ -159,7 +159,7 @@ def test_actions_follow_the_policy(space):
         assert scipy.stats.chisquare(np.bincount(env.actions), 7992 * expected).pvalue > 0.001
     else:
         for samples, mean in zip(np.transpose(env.actions), (0.5, -0.3)):
-            assert scipy.stats.kstest(samples, "norm", (mean, np.exp(-2))).pvalue > 0.001
+            assert scipy.stats.kstest(samples, scipy.stats.norm(mean, np.exp(-2)).cdf).pvalue > 0.001
 
 
 @pytest.mark.parametrize("kind", [fastrl.PPO, fastrl.TRPO, fastrl.LFANPG])

@@ -146,3 +146,10 @@ def test_a_printed_study_lists_the_same_cells(tmp_path, capsysbinary):
 def test_a_slip_on_the_command_line_is_named(tmp_path, capsys, words, message):
     assert main(words.format(tmp_path / "out").split()) == 2
     assert message in capsys.readouterr().err and not (tmp_path / "out").exists()
+
+
+def test_the_winner_is_set_against_another_learner(tmp_path):
+    variants = {"strict": {"algo": "newton-q", "successes": 3}}
+    study = {"algo": ["newton-q", "strict", "cacla"], "env": "SinglePole-v0", "variants": variants}
+    sweep.run(study, seeds=5, episodes=200, until_solved=True, out=tmp_path, progress=False)
+    assert " for cacla: better by" in Page(tmp_path).text
