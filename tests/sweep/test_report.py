@@ -44,24 +44,8 @@ def plotted(monkeypatch):
 
 
 def test_the_newton_study_beside_the_paper(tmp_path, capsys, plotted):
-    assert (
-        main(
-            [
-                "newton",
-                "--algo",
-                "cacla",
-                "--env",
-                "SinglePole-v0",
-                "--seeds",
-                "14",
-                "--episodes",
-                "60",
-                "--out",
-                str(tmp_path),
-            ]
-        )
-        == 0
-    )
+    words = "newton --algo cacla --env SinglePole-v0 --seeds 14 --episodes 60"
+    assert main([*words.split(), "--out", str(tmp_path)]) == 0
     runs = pd.read_csv(tmp_path / "runs.csv").query("grid == 'no noise'")
     when = np.sort(runs.episodes[runs.solved])
     assert 0 < len(when) < 14
