@@ -58,9 +58,10 @@ def test_rng():
         return 0.0, False
 
     seen = observations(plant(draw, state_size=7), [0.0], 4000)
-    laws = [("uniform", ()), ("norm", (3, 2)), None, *[("uniform", span) for span in ((2, 1), (2, 1), (0, 1), (0, 5))]]
+    uniform = scipy.stats.uniform
+    laws = [uniform(), scipy.stats.norm(3, 2), None, uniform(2, 1), uniform(2, 1), uniform(0, 1), uniform(0, 5)]
     for values, law in zip(seen.T, laws):
-        assert law is None or scipy.stats.kstest(values, getattr(scipy.stats, law[0])(*law[1]).cdf).pvalue > 0.001
+        assert law is None or scipy.stats.kstest(values, law.cdf).pvalue > 0.001
     assert set(seen[:, 2]) == {-1, 0, 1}
     assert np.abs(np.corrcoef(seen.T) - np.eye(7)).max() < 0.06
 
